@@ -1,0 +1,104 @@
+"""The operator's settings: config.toml under CLOCHE_HOME."""
+
+from __future__ import annotations
+
+import codecs
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from cloche.errors import ConfigError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+MAX_CONFIG_BYTES = 1 << 20
+
+
+def _absolute(path: Path) -> Path:
+    if not path.expanduser().is_absolute():
+        raise ValueError("must be an absolute path")
+    return path.expanduser()
+
+
+AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
+
+
+class DebianSettings(_Section):
+    mirror: str | None = Field(None, pattern=r"^[A-Za-z][A-Za-z0-9+.-]*:[^\s\"]+$")
+
+
+class GvisorSettings(_Section):
+    runsc: AbsolutePath | None = None
+
+
+class PoolSettings(_Section):
+    size: int = Field(4, ge=0, le=1024)
+
+
+class LimitSettings(_Section):
+    memory_overcommit: float = Field(32, gt=0, allow_inf_nan=False)
+    processes: int = Field(1024, ge=32, le=30_000)
+    output_mib: int = Field(64, ge=8, le=1 << 20)
+
+
+class TlsSettings(_Section):
+    certificate: AbsolutePath | None = None
+    key: AbsolutePath | None = None
+
+
+class Config(_Section):
+    debian: DebianSettings = DebianSettings()
+    gvisor: GvisorSettings = GvisorSettings()
+    pool: PoolSettings = PoolSettings()
+    limits: LimitSettings = LimitSettings()
+    tls: TlsSettings = TlsSettings()
+
+
+def load_config(path: Path) -> Config:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_CONFIG_BYTES + 1)
+    except FileNotFoundError:
+        return Config()
+    except OSError as error:
+        raise ConfigError(f"{path} can't be read: {error.strerror}") from error
+    if len(raw) > MAX_CONFIG_BYTES:
+        raise ConfigError(f"{path} is larger than {MAX_CONFIG_BYTES} bytes")
+    try:
+        return Config.model_validate(_lower_keys(tomllib.loads(_decode(raw))))
+    except ValidationError as error:
+        raise ConfigError(f"{path}: {_describe(error)}") from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}") from None
+
+
+def _decode(raw: bytes) -> str:
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return raw.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
+    lowered: dict[str, Any] = {}
+    for key, value in table.items():
+        name = key.lower().replace("-", "_")
+        if name in lowered:
+            raise ValueError(f"{key!r} is given twice")
+        lowered[name] = _lower_keys(value) if isinstance(value, dict) else value
+    return lowered
+
+
+def _describe(error: ValidationError) -> str:
+    return "; ".join(
+        ".".join(map(str, each["loc"]))
+        + (" is not a setting" if each["type"] == "extra_forbidden" else f": {each['msg']}")
+        for each in error.errors()
+    )

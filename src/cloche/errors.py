@@ -1,0 +1,161 @@
+"""Every error that Cloche raises. Each class has one stable `code`, which REST reports too."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+_BY_CODE: dict[str, type[ClocheError]] = {}
+
+
+class ClocheError(Exception):
+    """The base of all errors. `message` says what went wrong and `hint` says what to do."""
+
+    code: ClassVar[str] = "internal"
+    status: ClassVar[int] = 500
+    default_hint: ClassVar[str] = "See server.log under CLOCHE_HOME."
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint or self.default_hint
+
+    def __init_subclass__(cls) -> None:
+        _BY_CODE.setdefault(cls.code, cls)
+
+    def __str__(self) -> str:
+        return f"{self.message} (hint: {self.hint})"
+
+
+def error_from_code(code: str, message: str, hint: str | None = None) -> ClocheError:
+    """Rebuild an error that crossed a wire. A code from a newer release gives the base class."""
+    return _BY_CODE.get(code, ClocheError)(message, hint)
+
+
+class InvalidArgumentError(ClocheError):
+    code, status = "invalid_argument", 422
+    default_hint = "Correct the value and try again."
+
+
+class UnsupportedError(InvalidArgumentError):
+    code = "unsupported"
+    default_hint = "Leave the option out."
+
+
+class AuthenticationError(ClocheError):
+    code, status = "unauthenticated", 401
+    default_hint = "Set CLOCHE_API_KEY. On the server, `cloche env native` prints a key."
+
+
+class NotFoundError(ClocheError):
+    code, status = "not_found", 404
+    default_hint = "The routes are listed at /openapi.json."
+
+
+class SandboxNotFoundError(NotFoundError):
+    code = "sandbox_not_found"
+    default_hint = "`cloche ls` lists the sandboxes."
+
+
+class SnapshotNotFoundError(NotFoundError):
+    code = "snapshot_not_found"
+    default_hint = "`cloche snapshot ls` lists the snapshots."
+
+
+class ImageNotFoundError(NotFoundError):
+    code = "image_not_found"
+    default_hint = "Leave the image out to get the default one."
+
+
+class ProcessNotFoundError(NotFoundError):
+    code = "process_not_found"
+    default_hint = "`box.processes()` and `cloche show BOX` list the commands."
+
+
+class PathNotFoundError(NotFoundError):
+    code = "path_not_found"
+    default_hint = "Check the path. In a sandbox, a relative one starts at the user's home."
+
+
+class ProgramNotFoundError(NotFoundError):
+    code = "program_not_found"
+    default_hint = "Install it or give its full path. For shell syntax pass a string, not a list."
+
+
+class ProgramNotRunnableError(ClocheError):
+    code, status = "program_not_runnable", 409
+    default_hint = "Check its mode (chmod +x) and its #! line."
+
+
+class FileError(ClocheError):
+    code, status = "file_error", 409
+    default_hint = "Look at the path with files.stat() or files.list()."
+
+
+class NameTakenError(ClocheError):
+    code, status = "name_taken", 409
+    default_hint = "Choose another name, or delete what has this one."
+
+
+class WrongStateError(ClocheError):
+    code, status = "wrong_state", 409
+    default_hint = "`cloche show BOX` gives the state and its reason."
+
+
+class SandboxEndedError(WrongStateError):
+    code = "sandbox_ended"
+    default_hint = "Create another sandbox. Output can be read from this one until it is deleted."
+
+
+class SnapshotUnusableError(ClocheError):
+    code, status = "snapshot_unusable", 409
+    default_hint = "Create from its files alone: memory=False, or `--files-only`."
+
+
+class CapacityError(ClocheError):
+    code, status = "no_capacity", 409
+    default_hint = "Ask for a smaller sandbox, or delete some."
+
+
+class LimitError(ClocheError):
+    code, status = "limit_reached", 409
+    default_hint = "docs/limits.md lists the limits."
+
+
+class DiskFullError(ClocheError):
+    code, status = "disk_full", 507
+    default_hint = "Free space under CLOCHE_HOME: delete sandboxes or snapshots."
+
+
+class GuestError(ClocheError):
+    code, status = "guest_error", 502
+    default_hint = "The sandbox is not behaving. If it stays so, delete it."
+
+
+class EngineError(ClocheError):
+    code = "engine_error"
+    default_hint = "Run `cloche doctor` on the server."
+
+
+class SetupError(ClocheError):
+    code = "setup_failed"
+    default_hint = "Run `cloche doctor`, then try again: set-up goes on from where it stopped."
+
+
+class SetupPendingError(ClocheError):
+    code, status = "setup_pending", 503
+    default_hint = "Follow POST /v1/setup to its end, then repeat the request."
+
+
+class ConfigError(ClocheError):
+    code = "bad_config"
+    default_hint = "docs/configuration.md lists the settings."
+
+
+class ServerUnavailableError(ClocheError):
+    code, status = "server_unavailable", 503
+    default_hint = "Check CLOCHE_URL, or unset it to use a server of your own."
+
+
+class WaitTimeoutError(ClocheError):
+    code = "wait_timeout"
+    default_hint = "The command is still running: wait again, or kill it."

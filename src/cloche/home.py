@@ -1,0 +1,46 @@
+"""Where one installation keeps its things."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+
+class Home:
+    """The folder that CLOCHE_HOME names. docs/architecture.md says what each part holds."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.config = root / "config.toml"
+        self.database = root / "control.db"
+        self.api_key = root / "api-key"
+        self.socket = root / "server.sock"
+        self.lock = root / "server.lock"
+        self.log = root / "server.log"
+        self.loopback_port = root / "loopback-port"
+        self.assets = root / "assets"
+        self.machines = root / "machines"
+        self.sandboxes = root / "sandboxes"
+        self.templates = root / "templates"
+        self.snapshots = root / "snapshots"
+        self.scratch = root / "scratch"
+        self._folder: int | None = None
+
+    @classmethod
+    def from_environment(cls) -> Home:
+        if chosen := os.environ.get("CLOCHE_HOME"):
+            return cls(Path(chosen).expanduser().absolute())
+        data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share"
+        return cls(Path(data, "cloche").absolute())
+
+    def create(self) -> None:
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def socket_address(self) -> str:
+        """The socket's path, by way of an open folder if it won't fit sun_path's 108 bytes."""
+        if len(os.fsencode(self.socket)) < 100:
+            return str(self.socket)
+        if self._folder is None:
+            self.create()
+            self._folder = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
+        return f"/proc/self/fd/{self._folder}/{self.socket.name}"

@@ -1,0 +1,136 @@
+"""A cgroup for each machine, v1 or v2, always below the one that the server was given."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+CONTROLLERS = ("cpu", "memory", "pids")
+_PERIOD = 100_000
+_SERVER_LEAF = "cloche-server"
+
+
+@dataclass(frozen=True)
+class Cgroup:
+    """Each controller's folder: the same one on v2. A controller that we may not use is absent."""
+
+    version: int
+    folders: dict[str, Path]
+
+    def child(self, name: str) -> Cgroup:
+        return Cgroup(self.version, {key: path / name for key, path in self.folders.items()})
+
+    def create(self, *, cpus: int, memory_bytes: int, tasks: int) -> None:
+        for folder in self._distinct():
+            folder.mkdir()
+        if self.version == 2:
+            self._write("cpu", "cpu.max", f"{cpus * _PERIOD} {_PERIOD}")
+            self._write("memory", "memory.oom.group", 1)
+            self._write("memory", "memory.max", memory_bytes)
+            swap_limit = ("memory.swap.max", 0)
+        else:
+            self._write("cpu", "cpu.cfs_period_us", _PERIOD)
+            # v1 refuses a quota above a parent's, which is then the tighter limit anyway.
+            with contextlib.suppress(OSError):
+                self._write("cpu", "cpu.cfs_quota_us", cpus * _PERIOD)
+            self._write("memory", "memory.limit_in_bytes", memory_bytes)
+            swap_limit = ("memory.memsw.limit_in_bytes", memory_bytes)
+        if "memory" in self.folders and (self.folders["memory"] / swap_limit[0]).exists():
+            self._write("memory", *swap_limit)
+        self._write("pids", "pids.max", tasks)
+
+    def entry_files(self) -> list[Path]:
+        """A single-threaded process joins by writing 0 to each of these."""
+        # Moving one thread through v1's `tasks` skips a kernel lock that takes tens of ms to get.
+        name = "cgroup.procs" if self.version == 2 else "tasks"
+        return [folder / name for folder in self._distinct()]
+
+    def threads(self) -> set[int]:
+        name = "cgroup.threads" if self.version == 2 else "tasks"
+        return {int(word) for word in (self._distinct()[0] / name).read_text().split()}
+
+    def ran_out_of_memory(self) -> bool:
+        name = "memory.events" if self.version == 2 else "memory.oom_control"
+        return self._counted("memory", name, "oom_kill")
+
+    def ran_out_of_tasks(self) -> bool:
+        return self._counted("pids", "pids.events", "max")
+
+    def remove(self) -> None:
+        """Raises OSError (EBUSY) while a process is still on its way out."""
+        for folder in self._distinct():
+            with contextlib.suppress(FileNotFoundError):
+                folder.rmdir()
+
+    def _distinct(self) -> list[Path]:
+        return list(dict.fromkeys(self.folders.values()))
+
+    def _write(self, controller: str, name: str, value: object) -> None:
+        if controller in self.folders:
+            (self.folders[controller] / name).write_text(str(value))
+
+    def _counted(self, controller: str, name: str, event: str) -> bool:
+        try:
+            text = (self.folders[controller] / name).read_text()
+        except (KeyError, OSError):
+            return False
+        return re.search(rf"^{event} [1-9]", text, re.MULTILINE) is not None
+
+
+def own_cgroup() -> Cgroup:
+    """Where this process is, whether or not it may make cgroups there."""
+    member_of: dict[str, str] = {}
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, names, path = line.split(":", 2)
+        member_of.update(dict.fromkeys(names.split(","), path))
+    found: dict[str, Path] = {}
+    for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines():
+        fields = line.split()
+        kind, options = fields[-3], fields[-1].split(",")
+        for name in {"cgroup": options, "cgroup2": [""]}.get(kind, []):
+            if name in member_of and Path(member_of[name]).is_relative_to(fields[3]):
+                found[name] = Path(fields[4]) / Path(member_of[name]).relative_to(fields[3])
+    if "memory" in found or "" not in found:
+        return Cgroup(1, {name: found[name] for name in CONTROLLERS if name in found})
+    folder = found[""].parent if found[""].name == _SERVER_LEAF else found[""]
+    offered = (folder / "cgroup.controllers").read_text().split()
+    return Cgroup(2, {name: folder for name in CONTROLLERS if name in offered})
+
+
+def usable_cgroup() -> Cgroup:
+    """The part of this process's cgroup in which it could make children. Changes nothing."""
+    own = own_cgroup()
+    folders = {name: path for name, path in own.folders.items() if os.access(path, os.W_OK)}
+    if own.version == 2:
+        folders = {name: path for name, path in folders.items() if _can_delegate(path)}
+    return Cgroup(own.version, folders)
+
+
+def _is_root(folder: Path) -> bool:
+    return not (folder / "cgroup.type").exists()
+
+
+def _can_delegate(folder: Path) -> bool:
+    # On v2, only the root may both hold processes and hand controllers to its children.
+    others = set((folder / "cgroup.procs").read_text().split()) - {str(os.getpid())}
+    return _is_root(folder) or not others
+
+
+def claim_cgroup() -> Cgroup:
+    """Make the usable cgroup ready for children. Call it before starting any other process."""
+    parent = usable_cgroup()
+    if parent.version == 2 and parent.folders:
+        folder = next(iter(parent.folders.values()))
+        try:
+            if not _is_root(folder):
+                (folder / _SERVER_LEAF).mkdir(exist_ok=True)
+                (folder / _SERVER_LEAF / "cgroup.procs").write_text("0")
+            (folder / "cgroup.subtree_control").write_text(
+                " ".join(f"+{name}" for name in parent.folders)
+            )
+        except OSError:
+            return Cgroup(2, {})
+    return parent

@@ -1,0 +1,116 @@
+"""Host processes by descriptor, so that a reused pid is never signalled. Uses ctypes and /proc."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import ctypes
+import os
+import signal
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+_libc = ctypes.CDLL(None, use_errno=True)
+# Some Python builds lack os.pidfd_open. These numbers are the same on every architecture.
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+class HostProcess:
+    """A process that need not be our child. Raises ProcessLookupError if it is gone."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self._fd: int = _libc.syscall(_PIDFD_OPEN, pid, 0)
+        if self._fd < 0:
+            raise OSError(number := ctypes.get_errno(), os.strerror(number))
+        self._loop = asyncio.get_running_loop()
+        self._ended = asyncio.Event()
+        self._loop.add_reader(self._fd, self.close)
+
+    def kill(self) -> None:
+        if self._fd >= 0:
+            _libc.syscall(_PIDFD_SEND_SIGNAL, self._fd, int(signal.SIGKILL), None, 0)
+
+    async def wait(self) -> None:
+        await self._ended.wait()
+
+    def reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(self.pid, os.WNOHANG)
+
+    def close(self) -> None:
+        """Stop watching. This happens by itself when the process ends."""
+        if self._fd >= 0:
+            self._loop.remove_reader(self._fd)
+            os.close(self._fd)
+            self._fd = -1
+            self._ended.set()
+
+
+def adopt_orphans() -> None:
+    """Become the parent of engines that detach, so that none lingers as a zombie."""
+    _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+@cache
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def birth(pid: int) -> str | None:
+    """A mark that tells a live process from any other that had or will have its pid."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return None
+    return None if fields[0] == b"Z" else f"{boot_id()}/{int(fields[19])}"
+
+
+def with_argument(argument: str) -> Iterator[int]:
+    """Pids of the processes whose command line has exactly this word."""
+    for entry in os.listdir("/proc"):
+        with contextlib.suppress(OSError):
+            if entry.isdigit():
+                words = Path("/proc", entry, "cmdline").read_bytes().split(b"\0")
+                if argument.encode() in words:
+                    yield int(entry)
+
+
+def kib_fields(path: str) -> dict[str, int]:
+    """The sizes in a file such as /proc/meminfo or /proc/PID/status, in bytes."""
+    lines = (line.split() for line in Path(path).read_text(errors="replace").splitlines())
+    return {words[0].rstrip(":"): int(words[1]) << 10 for words in lines if words[2:] == ["kB"]}
+
+
+def memfd_bytes(pid: int) -> int:
+    """The memory behind a process's memfds, mapped or not."""
+    files: dict[int, int] = {}
+    for entry in os.scandir(f"/proc/{pid}/fd"):
+        with contextlib.suppress(OSError):
+            if os.readlink(entry).startswith("/memfd:"):
+                status = os.stat(entry)
+                files[status.st_ino] = status.st_blocks * 512
+    return sum(files.values())
+
+
+# The other flags describe the kernel and its mitigations, and change with its updates.
+_X86_INSTRUCTIONS = (
+    *("abm", "adx", "aes", "amx", "avx", "bmi", "cx16", "f16c", "fma", "fsgsbase", "gfni"),
+    *("movbe", "movdir", "pclmul", "pni", "popcnt", "rdrand", "rdseed", "rdtscp", "sha"),
+    *("sse", "ssse", "vaes", "vpclmul", "xsave"),
+)
+
+
+@cache
+def cpu_features() -> tuple[str, ...]:
+    """The instruction-set extensions that a running program may have come to rely on."""
+    with open("/proc/cpuinfo") as lines:
+        for line in lines:
+            key, _, words = line.partition(":")
+            if key.strip() == "flags":
+                return tuple(sorted(w for w in words.split() if w.startswith(_X86_INSTRUCTIONS)))
+            if key.strip() == "Features":
+                return tuple(sorted(words.split()))
+    return ()

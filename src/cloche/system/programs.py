@@ -1,0 +1,108 @@
+"""The one place that runs host programs: with a deadline, and with their stderr on failure."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from cloche.errors import ClocheError, DiskFullError
+from cloche.system.processes_unsafe import HostProcess
+
+_TAIL_BYTES = 3000
+_MAX_STDOUT = 16 << 20
+
+
+class ProgramError(Exception):
+    """A host program failed, was missing or ran past its deadline."""
+
+    def explain(self, kind: type[ClocheError], doing: str, hint: str | None = None) -> ClocheError:
+        if "no space left on device" in str(self).lower() or "enough free space" in str(self):
+            return DiskFullError(f"{doing}: the host's disk is full")
+        return kind(f"{doing}: {self}", hint)
+
+
+class _Pipe:
+    """Collects what a program writes. It never waits for the end: a daemon may hold the pipe."""
+
+    def __init__(self, keep: int, on_line: Callable[[str], None] | None) -> None:
+        self.data = bytearray()
+        self._keep, self._on_line, self._partial = keep, on_line, b""
+        self._fd, self.write_end = os.pipe()
+        os.set_blocking(self._fd, False)
+        asyncio.get_running_loop().add_reader(self._fd, self._read)
+
+    def _read(self) -> bool:
+        try:
+            chunk = os.read(self._fd, 1 << 16)
+        except BlockingIOError:
+            return False
+        self.data += chunk
+        del self.data[: -self._keep]
+        if self._on_line:
+            *lines, self._partial = (self._partial[-_TAIL_BYTES:] + chunk).split(b"\n")
+            for line in lines:
+                self._on_line(line.decode(errors="replace"))
+        return bool(chunk)
+
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._fd)
+        os.close(self.write_end)
+        for _ in range(16):
+            if not self._read():
+                break
+        os.close(self._fd)
+
+
+async def run_program(
+    argv: Sequence[str | Path],
+    *,
+    deadline: float,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: int = subprocess.DEVNULL,
+    stdout: int | None = None,
+    stderr: int | None = None,
+    on_line: Callable[[str], None] | None = None,
+    dies_with_us: bool = False,
+) -> str:
+    """Run a program to its end and return its standard output, unless `stdout` takes that."""
+    name = Path(argv[0]).name
+    if dies_with_us:
+        argv = ["setpriv", "--pdeathsig=KILL", *argv]
+    output, errors = _Pipe(_MAX_STDOUT, on_line), _Pipe(_TAIL_BYTES, on_line)
+    try:
+        # Popen uses vfork. The event loop's own spawning forks, which costs a large server dearly.
+        child = subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env={**os.environ, "LC_ALL": "C", **(env or {})},
+            stdin=stdin,
+            stdout=output.write_end if stdout is None else stdout,
+            stderr=errors.write_end if stderr is None else stderr,
+            start_new_session=True,
+        )
+        await _wait(child, deadline)
+    except asyncio.TimeoutError:
+        raise ProgramError(f"{name} did not finish in {deadline:g} s") from None
+    except OSError as error:
+        raise ProgramError(f"{name} could not be run: {error}") from error
+    finally:
+        output.close()
+        errors.close()
+    if child.returncode:
+        said = errors.data.decode(errors="replace").strip()
+        raise ProgramError(f"{name} ended with status {child.returncode}: {said}")
+    return output.data.decode(errors="replace")
+
+
+async def _wait(child: subprocess.Popen[bytes], deadline: float) -> None:
+    process = HostProcess(child.pid)
+    try:
+        await asyncio.wait_for(process.wait(), deadline)
+    finally:
+        process.kill()
+        await asyncio.shield(process.wait())
+        child.wait()

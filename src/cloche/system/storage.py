@@ -1,0 +1,120 @@
+"""Files that must survive a crash: written aside, flushed, then renamed into place."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import errno
+import fcntl
+import hashlib
+import os
+import secrets
+import shutil
+from collections.abc import AsyncIterator, Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from cloche.errors import ClocheError, DiskFullError
+
+
+class Record(BaseModel):
+    """A JSON file on disk. A change that older releases would misread raises `format`."""
+
+    format: int = 1
+
+
+R = TypeVar("R", bound=Record)
+
+
+def read_record(kind: type[R], path: Path, error: type[ClocheError] = ClocheError) -> R:
+    """Raises FileNotFoundError if there is none, and `error` if it is damaged or too new."""
+    raw = path.read_bytes()
+    try:
+        found = Record.model_validate_json(raw).format
+        if found > kind.model_fields["format"].default:
+            raise error(f"{path} has format {found}, from a newer Cloche", "Upgrade Cloche.")
+        return kind.model_validate_json(raw)
+    except ValidationError:
+        raise error(f"{path} is damaged") from None
+
+
+def write_file(path: Path, text: str, *, durable: bool) -> None:
+    """Replace a file whole, readable by this user alone. `durable` waits for the disk."""
+    draft = path.with_name(f".{path.name}.new")
+    with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text)
+    if durable:
+        _flush(draft)
+    draft.replace(path)
+    if durable:
+        _flush(path.parent)
+
+
+def publish(draft: Path, target: Path) -> None:
+    """Give a finished folder its name, once all that is in it has reached the disk."""
+    for folder, _, names in os.walk(draft):
+        for name in names:
+            if not os.path.islink(path := Path(folder, name)):
+                _flush(path)
+        _flush(Path(folder))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft.rename(target)
+    _flush(target.parent)
+
+
+def _flush(path: Path) -> None:
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+def sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+async def remove_tree(path: Path) -> None:
+    await asyncio.to_thread(shutil.rmtree, path, ignore_errors=True)
+
+
+@contextlib.asynccontextmanager
+async def draft_folder(parent: Path) -> AsyncIterator[Path]:
+    """A new folder that is removed on the way out, unless it has been renamed."""
+    path = parent / secrets.token_hex(8)
+    with full_disk_explained():
+        path.mkdir(mode=0o700, parents=True)
+        try:
+            yield path
+        finally:
+            await asyncio.shield(remove_tree(path))
+
+
+@contextlib.contextmanager
+def full_disk_explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFullError("the host's disk is full") from error
+        raise
+
+
+@contextlib.asynccontextmanager
+async def locked(path: Path, on_wait: Callable[[], None]) -> AsyncIterator[None]:
+    """Hold a lock against other processes. The kernel frees it if this one dies."""
+    with path.open("a") as file:
+        while True:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                on_wait()
+                await asyncio.sleep(0.2)
+        yield

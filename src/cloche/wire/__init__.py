@@ -1,0 +1,1 @@
+"""The host-guest protocol, without I/O. docs/protocol.md describes it."""
