@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from cloche.results import Result
 
 _BY_CODE: dict[str, type[ClocheError]] = {}
 
@@ -78,7 +81,7 @@ class PathNotFoundError(NotFoundError):
 
 class ProgramNotFoundError(NotFoundError):
     code = "program_not_found"
-    default_hint = "Install it or give its full path. For shell syntax pass a string, not a list."
+    default_hint = "Install it or give its full path. For shell syntax use a str, or `sh -c`."
 
 
 class ProgramNotRunnableError(ClocheError):
@@ -159,3 +162,11 @@ class ServerUnavailableError(ClocheError):
 class WaitTimeoutError(ClocheError):
     code = "wait_timeout"
     default_hint = "The command is still running: wait again, or kill it."
+
+
+class CommandFailedError(ClocheError):
+    """From run(check=True). `result` is what run() would have returned."""
+
+    code = "command_failed"
+    default_hint = "The error's `result` holds the command's output."
+    result: Result

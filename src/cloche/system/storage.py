@@ -7,6 +7,7 @@ import contextlib
 import errno
 import fcntl
 import hashlib
+import json
 import os
 import secrets
 import shutil
@@ -14,9 +15,10 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from cloche.errors import ClocheError, DiskFullError
+from cloche.system.tasks import Tasks
 
 
 class Record(BaseModel):
@@ -30,14 +32,19 @@ R = TypeVar("R", bound=Record)
 
 def read_record(kind: type[R], path: Path, error: type[ClocheError] = ClocheError) -> R:
     """Raises FileNotFoundError if there is none, and `error` if it is damaged or too new."""
-    raw = path.read_bytes()
     try:
-        found = Record.model_validate_json(raw).format
+        fields = json.loads(path.read_bytes())
+        found = Record.model_validate(fields).format
         if found > kind.model_fields["format"].default:
             raise error(f"{path} has format {found}, from a newer Cloche", "Upgrade Cloche.")
-        return kind.model_validate_json(raw)
-    except ValidationError:
+        return kind.model_validate(fields)
+    except ValueError:
         raise error(f"{path} is damaged") from None
+
+
+def dump_record(record: Record) -> str:
+    # Pydantic's own JSON refuses the surrogates that stand for bytes outside UTF-8.
+    return json.dumps(record.model_dump(), default=str)
 
 
 def write_file(path: Path, text: str, *, durable: bool) -> None:
@@ -85,15 +92,20 @@ async def remove_tree(path: Path) -> None:
 
 
 @contextlib.asynccontextmanager
-async def draft_folder(parent: Path) -> AsyncIterator[Path]:
-    """A new folder that is removed on the way out, unless it has been renamed."""
+async def draft_folder(parent: Path, background: Tasks | None = None) -> AsyncIterator[Path]:
+    """A new folder, removed on the way out (by `background`, if given) unless it is renamed."""
     path = parent / secrets.token_hex(8)
     with full_disk_explained():
         path.mkdir(mode=0o700, parents=True)
         try:
             yield path
-        finally:
+        except BaseException:
             await asyncio.shield(remove_tree(path))
+            raise
+    if background:
+        background.spawn(remove_tree(path))
+    else:
+        await remove_tree(path)
 
 
 @contextlib.contextmanager

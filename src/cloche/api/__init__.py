@@ -1,0 +1,1 @@
+"""Front doors. They translate; they decide nothing."""

@@ -1,0 +1,73 @@
+"""Puts the routes together."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from cloche.api.gate import Gate
+from cloche.api.native import files, processes, sandboxes, server, snapshots
+from cloche.api.responses import Problem, problem
+from cloche.control.plane import ControlPlane
+from cloche.errors import InvalidArgumentError, NotFoundError
+from cloche.version import __version__
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Adds what the gate does, which FastAPI can't see."""
+        document = super().openapi()
+        components = document["components"]
+        components["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"apiKey": []}]
+        components["schemas"]["Problem"] = Problem.model_json_schema()
+        for unused in ("HTTPValidationError", "ValidationError"):
+            components["schemas"].pop(unused, None)
+        content = {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}}
+        for path in document["paths"].values():
+            for operation in path.values():
+                operation["responses"].pop("422", None)
+                operation["responses"]["default"] = {"description": "An error.", "content": content}
+        return document
+
+
+def make_app(plane: ControlPlane, supervisor: server.Supervisor) -> FastAPI:
+    app = _App(
+        title="Cloche",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={RequestValidationError: _on_invalid, HTTPException: _on_http_error},
+    )
+    app.state.plane, app.state.supervisor = plane, supervisor
+    for module in (processes, files, sandboxes, snapshots, server):
+        app.include_router(module.router)
+    app.add_middleware(Gate, access=plane.access)
+    return app
+
+
+async def _on_invalid(request: Request, error: RequestValidationError) -> Response:
+    complaints = []
+    for each in error.errors()[:10]:
+        # A union's branches show in the location as "str" or "list[...]".
+        parts = [str(part)[:80] for part in each["loc"][1:] if "[" not in str(part)]
+        name = ".".join(parts) or "the body"
+        if each["type"] == "extra_forbidden":
+            complaints.append(f"{name!r} is not an option")
+        elif each["type"] == "json_invalid" or isinstance(each.get("input"), bytes):
+            complaints.append("the body must be JSON, with Content-Type: application/json")
+        else:
+            complaints.append(f"{name}: {each['msg'].removeprefix('Value error, ')}")
+    hint = "Correct it and try again. /openapi.json describes every option."
+    return problem(InvalidArgumentError("; ".join(complaints), hint))
+
+
+async def _on_http_error(request: Request, error: HTTPException) -> Response:
+    kind = NotFoundError if error.status_code in (404, 405) else InvalidArgumentError
+    message = f"{request.method} {request.scope['path'][:200]!r}: {error.detail}"
+    return problem(kind(message), error.status_code, error.headers)

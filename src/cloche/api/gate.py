@@ -1,0 +1,64 @@
+"""What every request passes: the key check, the size limit, and errors turned into problems."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from cloche.api.responses import problem
+from cloche.control.access import Access, Caller
+from cloche.errors import ClocheError
+from cloche.system.storage import full_disk_explained
+
+MAX_BODY = 8 << 20
+log = logging.getLogger(__name__)
+
+
+class Gate:
+    """Puts the `caller` in the scope, and a `cleanup` stack that unwinds after the last byte."""
+
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started, received = False, 0
+
+        async def noting_start(message: Message) -> None:
+            nonlocal started
+            started = True
+            await send(message)
+
+        async def within_limit() -> Message:
+            nonlocal received
+            message = await receive()
+            if (received := received + len(message.get("body", b""))) > MAX_BODY:
+                raise HTTPException(413, f"the request's body is over {MAX_BODY >> 20} MiB")
+            return message
+
+        try:
+            async with contextlib.AsyncExitStack() as scope["cleanup"]:
+                if scope["path"] != "/openapi.json":
+                    scope["caller"] = await self._identify(scope)
+                # Uploads are PUTs, and stream.
+                source = receive if scope["method"] == "PUT" else within_limit
+                with full_disk_explained():
+                    await self._app(scope, source, noting_start)
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            if not isinstance(error, ClocheError):
+                log.exception("%s %r failed", scope["method"], scope["path"])
+                error = ClocheError("the server failed")
+            if not started:
+                await problem(error)(scope, receive, send)
+
+    async def _identify(self, scope: Scope) -> Caller:
+        if scope.get("on_own_socket"):
+            return self._access.operator
+        scheme, _, key = Headers(scope=scope).get("authorization", "").partition(" ")
+        return await self._access.identify(key.strip() if scheme.lower() == "bearer" else None)

@@ -1,0 +1,1 @@
+"""Cloche's own REST API, under /v1."""

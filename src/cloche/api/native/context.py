@@ -1,0 +1,73 @@
+"""What route functions take from a request."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Generic, TypeVar
+from urllib.parse import parse_qs
+
+from fastapi import Header, Path, Query, Request
+from pydantic import BaseModel, Field
+
+from cloche.api.responses import NDJSON
+from cloche.control.access import Caller
+from cloche.control.plane import ControlPlane
+from cloche.errors import InvalidArgumentError
+from cloche.host.sandbox import Sandbox
+
+T = TypeVar("T")
+MAX_PATH = 4095
+
+Reference = Annotated[str, Path(description="An id or a name.")]
+Cursor = Annotated[str | None, Query(max_length=1024, description="The last page's `next_cursor`.")]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+IdempotencyKey = Annotated[
+    str | None, Header(max_length=255, description="A retry with the same key acts only once.")
+]
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next_cursor: str | None = Field(description="Null on the last page.")
+
+
+def plane(request: Request) -> ControlPlane:
+    found: ControlPlane = request.app.state.plane
+    return found
+
+
+def caller(request: Request) -> Caller:
+    found: Caller = request.scope["caller"]
+    return found
+
+
+async def sandbox_of(request: Request, reference: str) -> Sandbox:
+    """It counts as in use until the response's last byte."""
+    using = plane(request).use(caller(request), reference)
+    found: Sandbox = (await request.scope["cleanup"].enter_async_context(using))[1]
+    return found
+
+
+def checked_path(path: str) -> str:
+    try:
+        raw = path.encode(errors="surrogateescape")
+    except UnicodeError:
+        raw = b""
+    if not raw or b"\0" in raw or len(raw) > MAX_PATH:
+        raise InvalidArgumentError(f"a path has 1 to {MAX_PATH} bytes, none of them NUL")
+    return path
+
+
+def query_path(request: Request) -> str:
+    """Read again from the raw query, since a Linux name need not be UTF-8."""
+    query = request.scope["query_string"].decode(errors="surrogateescape")
+    return checked_path(parse_qs(query, errors="surrogateescape").get("path", [""])[-1])
+
+
+def streams(description: str, media_type: str = NDJSON) -> dict[int | str, dict[str, Any]]:
+    return {200: {"description": description, "content": {media_type: {}}}}
+
+
+def takes_bytes(media_type: str = "application/octet-stream") -> dict[str, Any]:
+    return {
+        "requestBody": {"content": {media_type: {"schema": {"type": "string", "format": "binary"}}}}
+    }

@@ -1,0 +1,192 @@
+"""Routes for commands."""
+
+import base64
+import contextlib
+from collections.abc import AsyncGenerator
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field, field_validator
+
+from cloche.api.native import context
+from cloche.api.native.context import Cursor, IdempotencyKey, Limit, Page, Reference, sandbox_of
+from cloche.api.responses import Streamed, answer, line
+from cloche.control import ids
+from cloche.control.options import Environment, Strict, SystemText
+from cloche.errors import GuestError, InvalidArgumentError
+from cloche.host.commands import CommandSpec
+from cloche.host.process import Chunk, Cut, Process, ProcessInfo
+from cloche.host.sandbox import Sandbox
+
+router = APIRouter(prefix="/v1/sandboxes/{sandbox}", tags=["commands"])
+
+_EVENTS = context.streams(
+    "One JSON object to a line, by `type`. `start` and `exit` hold a `process`. `output` holds "
+    "`stream`, `offset` and base64 `data`. `cut` holds the `offset` and `size` of output that is "
+    "no longer kept. `error` is a problem document. Blank lines keep the connection alive."
+)
+
+
+class TerminalSize(Strict):
+    rows: int = Field(24, ge=1, le=10_000)
+    cols: int = Field(80, ge=1, le=10_000)
+
+
+class CommandOptions(Strict):
+    cmd: SystemText | list[SystemText] = Field(description="A shell line, or an argv.")
+    cwd: SystemText | None = None
+    env: Environment = {}
+    user: str | None = Field(None, max_length=256)
+    stdin: str | bool = Field(False, description="Base64 data, or true to keep it open.")
+    timeout: float | None = Field(None, gt=0, allow_inf_nan=False, description="Seconds.")
+    pty: TerminalSize | None = None
+
+    @field_validator("cmd")
+    @classmethod
+    def _not_empty(cls, cmd: str | list[str]) -> str | list[str]:
+        if not cmd or not cmd[0]:
+            raise ValueError("must name a program")
+        return cmd
+
+    def spec(self) -> CommandSpec:
+        try:
+            stdin = (
+                self.stdin
+                if isinstance(self.stdin, bool)
+                else base64.b64decode(self.stdin, validate=True)
+            )
+        except ValueError:
+            raise InvalidArgumentError("stdin is not base64") from None
+        size = self.pty and (self.pty.rows, self.pty.cols)
+        return CommandSpec(self.cmd, self.cwd, self.env, self.user, stdin, self.timeout, size)
+
+
+class SignalOptions(Strict):
+    signal: int = Field(ge=1, le=64)
+
+
+def _event(item: Chunk | Cut) -> bytes:
+    if isinstance(item, Cut):
+        return line({"type": "cut", "offset": item.offset, "size": item.size})
+    shape = b'{"type":"output","stream":"%s","offset":%d,"data":"%s"}\n'
+    return shape % (item.stream.encode(), item.offset, base64.b64encode(item.data))
+
+
+async def _events(
+    box: Sandbox, process: Process, offset: int, follow: bool
+) -> AsyncGenerator[bytes]:
+    yield line({"type": "start", "process": process.info()})
+    was_over = process.finished.is_set()
+    async with contextlib.aclosing(process.read(offset, follow)) as batches:
+        async for batch in batches:
+            yield b"".join(map(_event, batch))
+    if not (follow or was_over):
+        return
+    if process.info().state == "ended":
+        yield line({"type": "exit", "process": process.info()})
+    elif process.info().end_reason == "sandbox_ended":
+        raise box.why_ended()
+    else:
+        raise GuestError("the sandbox lost track of the command, so it has no exit code")
+
+
+async def _start(box: Sandbox, options: CommandOptions, key: str | None) -> Process:
+    return await box.commands.start(ids.process_id(key), options.spec())
+
+
+@router.post("/run", response_class=Response, responses=_EVENTS)
+async def run_command(
+    request: Request,
+    sandbox: Reference,
+    options: CommandOptions,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """Starts a command and streams its output. The command goes on if the client leaves."""
+    box = await sandbox_of(request, sandbox)
+    return Streamed(_events(box, await _start(box, options, idempotency_key), 0, True))
+
+
+@router.post("/processes", status_code=201, response_model=ProcessInfo)
+async def start_command(
+    request: Request,
+    sandbox: Reference,
+    options: CommandOptions,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    process = await _start(await sandbox_of(request, sandbox), options, idempotency_key)
+    return answer(process.info(), 201)
+
+
+@router.get("/processes", response_model=Page[ProcessInfo])
+async def list_commands(
+    request: Request, sandbox: Reference, cursor: Cursor = None, limit: Limit = 200
+) -> Response:
+    """The oldest first, ended ones too."""
+    journal = (await sandbox_of(request, sandbox)).journal
+    infos = {
+        f"{each.info().started:018.6f}{each.id}": each.info() for each in journal.processes.values()
+    }
+    keys = sorted(key for key in infos if key > (cursor or ""))
+    last = keys[limit - 1] if len(keys) > limit else None
+    return answer({"items": [infos[key] for key in keys[:limit]], "next_cursor": last})
+
+
+@router.get("/processes/{process}", response_model=ProcessInfo)
+async def get_command(
+    request: Request,
+    sandbox: Reference,
+    process: str,
+    wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait for its end.")] = 0,
+) -> Response:
+    found = (await sandbox_of(request, sandbox)).journal.find(process)
+    await found.wait(wait)
+    return answer(found.info())
+
+
+@router.get("/processes/{process}/output", response_class=Response, responses=_EVENTS)
+async def read_output(
+    request: Request,
+    sandbox: Reference,
+    process: str,
+    offset: Annotated[int, Query(ge=0, description="Counts both streams' bytes together.")] = 0,
+    follow: Annotated[bool, Query(description="False stops at what there is now.")] = True,
+) -> Response:
+    box = await sandbox_of(request, sandbox)
+    return Streamed(_events(box, box.journal.find(process), offset, follow))
+
+
+@router.post("/processes/{process}/stdin", status_code=204, openapi_extra=context.takes_bytes())
+async def write_input(
+    request: Request,
+    sandbox: Reference,
+    process: str,
+    close: Annotated[bool, Query(description="Close standard input after this data.")] = False,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    commands = (await sandbox_of(request, sandbox)).commands
+    await commands.write(process, await request.body(), idempotency_key, close)
+    return Response(status_code=204)
+
+
+@router.post("/processes/{process}/signal", status_code=204)
+async def signal_command(
+    request: Request, sandbox: Reference, process: str, options: SignalOptions
+) -> Response:
+    """Sends a Linux signal to the command's process group."""
+    await (await sandbox_of(request, sandbox)).commands.signal(process, options.signal)
+    return Response(status_code=204)
+
+
+@router.post("/processes/{process}/kill", status_code=204)
+async def kill_command(request: Request, sandbox: Reference, process: str) -> Response:
+    """Kills all that descends from the command, daemons too."""
+    await (await sandbox_of(request, sandbox)).commands.kill(process)
+    return Response(status_code=204)
+
+
+@router.post("/processes/{process}/resize", status_code=204)
+async def resize_terminal(
+    request: Request, sandbox: Reference, process: str, size: TerminalSize
+) -> Response:
+    await (await sandbox_of(request, sandbox)).commands.resize(process, size.rows, size.cols)
+    return Response(status_code=204)

@@ -1,0 +1,103 @@
+"""Routes for sandboxes."""
+
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from cloche.api.native.context import Cursor, IdempotencyKey, Limit, Page, Reference, caller, plane
+from cloche.api.responses import answer
+from cloche.control.lifecycle import SandboxState
+from cloche.control.options import TAG_KEY, SandboxOptions, Strict
+from cloche.control.store import Row
+from cloche.engines.interface import Isolation
+from cloche.errors import InvalidArgumentError
+
+router = APIRouter(prefix="/v1/sandboxes", tags=["sandboxes"])
+
+
+class SandboxInfo(BaseModel, from_attributes=True):
+    id: str
+    name: str | None
+    state: SandboxState
+    end_reason: str | None = Field(description="Why a failed sandbox ended.")
+    engine: str
+    isolation: Isolation
+    image: str
+    cpus: int
+    memory_mib: int
+    disk_mib: int
+    tags: dict[str, str]
+    throwaway: bool
+    parent_id: str | None = Field(description="The sandbox that this one was forked from.")
+    snapshot_id: str | None = Field(description="The snapshot that this one was created from.")
+    created: float = Field(description="Seconds since 1970.")
+
+
+class ForkOptions(Strict):
+    count: int = Field(1, ge=1, le=256)
+
+
+def _page(rows: list[Row], cursor: str | None) -> dict[str, object]:
+    return {"items": [SandboxInfo.model_validate(row) for row in rows], "next_cursor": cursor}
+
+
+@router.post("", status_code=201, response_model=SandboxInfo)
+async def create_sandbox(
+    request: Request,
+    options: SandboxOptions | None = None,
+    idempotency_key: IdempotencyKey = None,
+    prefer: Annotated[
+        str, Header(description="`no-setup`: answer `setup_pending` rather than wait for set-up.")
+    ] = "",
+) -> Response:
+    """Returns when the sandbox is running."""
+    row = await plane(request).create(
+        caller(request), options or SandboxOptions(), idempotency_key, "no-setup" not in prefer
+    )
+    return answer(SandboxInfo.model_validate(row), 201)
+
+
+@router.get("", response_model=Page[SandboxInfo])
+async def list_sandboxes(
+    request: Request,
+    tag: Annotated[
+        list[str] | None, Query(max_length=64, description="KEY=VALUE; all must match.")
+    ] = None,
+    cursor: Cursor = None,
+    limit: Limit = 200,
+) -> Response:
+    """The oldest first."""
+    tags = {}
+    for pair in tag or ():
+        key, equals, tags[key] = pair.partition("=")
+        if not equals or not re.fullmatch(TAG_KEY, key):
+            raise InvalidArgumentError(f"the tag {pair!r} is not KEY=VALUE")
+    return answer(_page(*await plane(request).list_sandboxes(caller(request), tags, cursor, limit)))
+
+
+@router.get("/{sandbox}", response_model=SandboxInfo)
+async def get_sandbox(request: Request, sandbox: Reference) -> Response:
+    row = await plane(request).sandboxes.find(caller(request), sandbox)
+    return answer(SandboxInfo.model_validate(row))
+
+
+@router.delete("/{sandbox}", status_code=204)
+async def delete_sandbox(request: Request, sandbox: Reference) -> Response:
+    """Returns when its processes, files and quota are free."""
+    await plane(request).delete_sandbox(caller(request), sandbox)
+    return Response(status_code=204)
+
+
+@router.post("/{sandbox}/fork", status_code=201, response_model=Page[SandboxInfo])
+async def fork_sandbox(
+    request: Request,
+    sandbox: Reference,
+    options: ForkOptions | None = None,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """Copies of the sandbox as it is now, with its memory and processes. All, or none."""
+    count = (options or ForkOptions()).count
+    rows = await plane(request).fork(caller(request), sandbox, count, idempotency_key)
+    return answer(_page(rows, None), 201)

@@ -1,0 +1,100 @@
+"""Routes for the server itself."""
+
+import contextlib
+from collections.abc import AsyncGenerator
+from typing import Protocol
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel
+
+from cloche.api.native.context import caller, plane, streams
+from cloche.api.responses import Streamed, answer, line
+from cloche.errors import AuthenticationError
+from cloche.version import __version__
+
+router = APIRouter(prefix="/v1", tags=["server"])
+
+
+class Supervisor(Protocol):
+    """The process that the API runs in."""
+
+    pid: int
+    in_background: bool
+
+    def stop(self) -> None: ...
+
+    async def open_loopback(self) -> tuple[str, str]:
+        """Returns a URL and a key."""
+
+
+class ServerInfo(BaseModel):
+    version: str
+    pid: int
+    background: bool
+    engine: str
+    set_up: bool
+    pool_size: int
+    pool_ready: int
+
+
+class Loopback(BaseModel):
+    url: str
+    api_key: str
+
+
+def _supervisor(request: Request) -> Supervisor:
+    if not caller(request).is_operator:
+        raise AuthenticationError(
+            "only the server's own user may do this", "Unset CLOCHE_URL, on the server's machine."
+        )
+    found: Supervisor = request.app.state.supervisor
+    return found
+
+
+@router.get("/server", response_model=ServerInfo)
+async def get_server(request: Request) -> Response:
+    host, process = plane(request).host, request.app.state.supervisor
+    info = ServerInfo(
+        version=__version__,
+        pid=process.pid,
+        background=process.in_background,
+        engine=host.engine.name,
+        set_up=not host.setup.is_pending(),
+        pool_size=host.pool.size,
+        pool_ready=len(host.pool),
+    )
+    return answer(info)
+
+
+@router.post(
+    "/setup",
+    response_class=Response,
+    responses=streams(
+        "One JSON object to a line, by `type`. `progress` holds a `step`, and `done` from 0 to 1 "
+        "or null. The last is `ready`, or `error`, which is a problem document."
+    ),
+)
+async def set_up(request: Request) -> Response:
+    """Fetches the engine and builds the default image, unless that has been done."""
+
+    async def lines() -> AsyncGenerator[bytes]:
+        async with contextlib.aclosing(plane(request).host.setup.follow()) as steps:
+            async for step in steps:
+                yield line({"type": "progress", **step.model_dump()})
+        yield line({"type": "ready"})
+
+    return Streamed(lines())
+
+
+@router.post("/server/stop", status_code=202, response_class=Response)
+async def stop_server(request: Request) -> Response:
+    """On the Unix socket only. Sandboxes go on running."""
+    _supervisor(request).stop()
+    return Response(status_code=202)
+
+
+@router.post("/server/loopback", response_model=Loopback)
+async def open_loopback(request: Request) -> Response:
+    """On the Unix socket only. Serves on a loopback port too, now and after restarts."""
+    url, key = await _supervisor(request).open_loopback()
+    return answer(Loopback(url=url, api_key=key))

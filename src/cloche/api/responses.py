@@ -1,0 +1,111 @@
+"""JSON, problem documents, and streams that notice when their client leaves."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+from collections.abc import AsyncGenerator, Mapping
+
+from pydantic import BaseModel, Field
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from cloche.errors import ClocheError
+
+NDJSON = "application/x-ndjson"
+HEARTBEAT = 15
+
+
+class Problem(BaseModel):
+    """RFC 9457."""
+
+    title: str
+    status: int
+    detail: str
+    code: str = Field(description="Stable: programs may rely on it.")
+    hint: str = Field(description="What to do about it.")
+
+
+def encode(content: object) -> bytes:
+    # ASCII escapes carry the lone surrogates that stand for bytes in names that aren't UTF-8.
+    return json.dumps(content, default=BaseModel.model_dump, separators=(",", ":")).encode()
+
+
+def line(content: object) -> bytes:
+    return encode(content) + b"\n"
+
+
+def answer(content: object, status: int = 200) -> Response:
+    return Response(encode(content), status, media_type="application/json")
+
+
+def problem_of(error: ClocheError, status: int | None = None) -> dict[str, object]:
+    title = error.code.replace("_", " ").capitalize()
+    fields = {"title": title, "status": status or error.status, "detail": error.message}
+    return fields | {"code": error.code, "hint": error.hint}
+
+
+def problem(
+    error: ClocheError, status: int | None = None, headers: Mapping[str, str] | None = None
+) -> Response:
+    if error.status == 401:
+        headers = {"WWW-Authenticate": "Bearer"}
+    body = encode(problem_of(error, status))
+    return Response(body, status or error.status, headers, "application/problem+json")
+
+
+class Streamed(Response):
+    """An error before the first piece is an ordinary problem document.
+
+    After it, an NDJSON stream ends with an `error` event. Any other stream is cut off short of its
+    last chunk, so that no client takes it for whole.
+    """
+
+    def __init__(self, pieces: AsyncGenerator[bytes], media_type: str = NDJSON) -> None:
+        self._pieces, self._is_events = pieces, media_type == NDJSON
+        self._started = False
+        self.background = None
+        self.raw_headers = [
+            (b"content-type", media_type.encode()),
+            (b"x-content-type-options", b"nosniff"),
+            (b"x-accel-buffering", b"no"),
+        ]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def until_disconnect() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+
+        sending = asyncio.create_task(self._send_all(send))
+        tasks = [sending, asyncio.create_task(until_disconnect())]
+        try:
+            while not (await asyncio.wait(tasks, timeout=HEARTBEAT, return_when="FIRST_COMPLETED"))[
+                0
+            ]:
+                if self._is_events:
+                    await self._send(send, b"\n")
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+        if not sending.cancelled():
+            sending.result()
+
+    async def _send_all(self, send: Send) -> None:
+        last = b""
+        try:
+            async with contextlib.aclosing(self._pieces):
+                async for piece in self._pieces:
+                    await self._send(send, piece)
+        except ClocheError as error:
+            if not (self._started and self._is_events):
+                raise
+            last = line({"type": "error", **problem_of(error)})
+        await self._send(send, last, more=False)
+
+    async def _send(self, send: Send, body: bytes, more: bool = True) -> None:
+        if not self._started:
+            self._started = True
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        await send({"type": "http.response.body", "body": body, "more_body": more})

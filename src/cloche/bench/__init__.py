@@ -1,0 +1,1 @@
+"""`cloche bench`: the SDK timed beside the bare engine, in one run."""

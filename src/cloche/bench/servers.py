@@ -1,0 +1,52 @@
+"""Servers that exist for one benchmark, so that the user's own sandboxes are left alone."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from cloche import Sandbox
+from cloche.client import autostart
+from cloche.client._sync.connection import Connection
+from cloche.config import load_config
+from cloche.errors import ServerUnavailableError
+from cloche.home import Home
+
+
+@contextlib.contextmanager
+def private_server(source: Home, folder: Path, pool_size: int) -> Iterator[None]:
+    """Inside the block, the SDK talks to it."""
+    home = Home(folder)
+    home.create()
+    home.assets.symlink_to(source.assets)
+    runsc = load_config(source.config).gvisor.runsc
+    engine = f"gvisor.runsc = {json.dumps(str(runsc))}\n" if runsc else ""
+    home.config.write_text(f"{engine}pool.size = {pool_size}\n")
+    with mock.patch.dict(os.environ, CLOCHE_HOME=str(folder), CLOCHE_URL=""):
+        try:
+            Sandbox.create().delete()
+            yield
+        finally:
+            for box in Sandbox.list():
+                box.delete()
+            autostart.stop_server(home)
+
+
+def server_info() -> dict[str, Any]:
+    return Connection().call("GET", "/v1/server")
+
+
+def wait_until_quiet() -> None:
+    """Neither side of a comparison should share the CPU with a refill or a clean-up."""
+    deadline = time.monotonic() + 60
+    while (info := server_info())["pool_ready"] < info["pool_size"]:
+        if time.monotonic() > deadline:
+            raise ServerUnavailableError("the pool does not fill", "Run `cloche doctor`.")
+        time.sleep(0.05)
+    time.sleep(0.1)

@@ -1,0 +1,1 @@
+"""The command line. It is a client of the SDK."""

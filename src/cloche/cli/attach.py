@@ -1,0 +1,123 @@
+"""Joins a command in a sandbox to this process's own streams, terminal and signals."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import os
+import shutil
+import signal
+import stat
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from cloche import Chunk, ClocheError, Process, Sandbox
+from cloche.cli.display import note, print_json
+
+_WHY = {
+    "timeout": "the command ran past its time-out, and was killed",
+    "out_of_memory": "the command ran out of memory, and was killed",
+    "process_limit": "the command made too many processes, and was killed",
+}
+
+
+def run_attached(
+    box: Sandbox, cmd: str | list[str], *, tty: bool, no_stdin: bool, as_json: bool, **options: Any
+) -> int:
+    """Returns the command's exit code."""
+    feeds = not no_stdin and (tty or _stdin_is_piped())
+    if tty and "TERM" in os.environ:
+        options["env"] = {"TERM": os.environ["TERM"], **options.get("env", {})}
+    cols, rows = shutil.get_terminal_size()
+    process = box.start(cmd, stdin=feeds, pty=tty, rows=rows, cols=cols, **options)
+    with _raw_terminal() if tty and feeds and os.isatty(0) else contextlib.nullcontext():
+        _pass_signals_on(process, tty)
+        if feeds:
+            _in_thread(lambda: _feed(process))
+        if as_json:
+            return _print_result(process)
+        try:
+            for chunk in process.output():
+                show(chunk)
+        except BrokenPipeError:
+            process.kill()
+            raise
+    if why := _WHY.get(process.end_reason or ""):
+        note(why)
+    assert process.exit_code is not None
+    return process.exit_code
+
+
+def show(chunk: Chunk) -> None:
+    if chunk.skipped:
+        note(f"{chunk.skipped} bytes of output are no longer kept")
+    target = sys.stdout if chunk.stream == "stdout" else sys.stderr
+    target.buffer.write(chunk.data)
+    target.buffer.flush()
+
+
+def _print_result(process: Process) -> int:
+    result = process.wait()
+    names = ("process_id", "exit_code", "signal", "end_reason", "stdout", "stderr", "truncated")
+    fields = {name: getattr(result, name) for name in names}
+    for name, raw in (("stdout", result.stdout_bytes), ("stderr", result.stderr_bytes)):
+        if fields[name].encode() != raw:
+            fields[f"{name}_base64"] = base64.b64encode(raw).decode()
+    print_json(fields)
+    return result.exit_code
+
+
+def _stdin_is_piped() -> bool:
+    return sys.stdin is not None and not stat.S_ISCHR(os.fstat(0).st_mode)
+
+
+def _in_thread(work: Callable[[], None]) -> None:
+    """Its failure is no news: the command has ended, or the main thread meets the same error."""
+
+    def quietly() -> None:
+        with contextlib.suppress(ClocheError):
+            work()
+
+    threading.Thread(target=quietly, daemon=True).start()
+
+
+def _feed(process: Process) -> None:
+    with contextlib.suppress(OSError):
+        while data := os.read(0, 1 << 20):
+            process.write(data)
+    process.close_stdin()
+
+
+def _pass_signals_on(process: Process, tty: bool) -> None:
+    """The first interrupt is the command's to handle. A second kills it."""
+    seen = []
+
+    def pass_on(number: int, _: object) -> None:
+        _in_thread(process.kill if seen else lambda: process.signal(number))
+        seen.append(number)
+
+    signal.signal(signal.SIGINT, pass_on)
+    signal.signal(signal.SIGTERM, pass_on)
+    if tty and sys.platform != "win32":
+        signal.signal(
+            signal.SIGWINCH,
+            lambda *_: _in_thread(lambda: process.resize(*reversed(shutil.get_terminal_size()))),
+        )
+
+
+@contextlib.contextmanager
+def _raw_terminal() -> Iterator[None]:
+    if sys.platform == "win32":
+        yield
+        return
+    import termios
+    import tty
+
+    settings = termios.tcgetattr(0)
+    tty.setraw(0, termios.TCSANOW)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(0, termios.TCSADRAIN, settings)

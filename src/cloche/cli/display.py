@@ -1,0 +1,49 @@
+"""Tables and JSON on standard output."""
+
+from __future__ import annotations
+
+import datetime
+import json
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def plain(value: object) -> str:
+    """On one line, with nothing that a terminal would act on."""
+    if isinstance(value, Mapping):
+        value = ",".join(f"{key}={each}" for key, each in value.items())
+    elif isinstance(value, list):
+        value = shlex.join(value)
+    text = "-" if value is None or value == "" else str(value)
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def cell(key: str, value: Any) -> str:
+    if key in ("created", "started"):
+        return datetime.datetime.fromtimestamp(value).strftime("%Y-%m-%d %H:%M:%S")
+    return plain(value)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(items: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> None:
+    rows = [
+        [key.upper() for key in keys],
+        *([cell(key, item[key]) for key in keys] for item in items),
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def print_fields(item: Mapping[str, Any]) -> None:
+    for key, value in item.items():
+        print(f"{key:<12} {cell(key, value)}")
+
+
+def note(text: str) -> None:
+    print(f"cloche: {text}", file=sys.stderr, flush=True)

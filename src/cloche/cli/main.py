@@ -1,0 +1,54 @@
+"""The `cloche` program."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from cloche import ClocheError, ProgramNotFoundError, ProgramNotRunnableError, __version__
+from cloche.cli import commands, copy, operate, sandboxes, snapshots
+from cloche.cli.display import note, print_json
+
+# As in a shell and in `docker run`, so that a command's own codes stay its own.
+_OWN_FAILURE = 125
+_CODES = {ProgramNotRunnableError: 126, ProgramNotFoundError: 127}
+
+app = typer.Typer(
+    help="Linux sandboxes for AI agents and untrusted code.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in (commands, sandboxes, copy, operate):
+    app.add_typer(module.app)
+app.add_typer(snapshots.app, name="snapshot")
+app.add_typer(operate.server, name="server")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"cloche {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    words = sys.argv[1:]
+    if len(words) > 1 and words[0] == "snapshot" and words[1] not in snapshots.VERBS:
+        words.insert(1, "create")
+    try:
+        app(words, prog_name="cloche")
+    except ClocheError as error:
+        if "--json" in (words[: words.index("--")] if "--" in words else words):
+            print_json({"error": {"code": error.code, "detail": error.message, "hint": error.hint}})
+        note(f"{error.message}\n  hint: {error.hint}")
+        sys.exit(_CODES.get(type(error), _OWN_FAILURE))

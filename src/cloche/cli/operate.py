@@ -1,0 +1,129 @@
+"""serve, server, env, doctor and bench: the commands that act on this machine."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from cloche import UnsupportedError
+from cloche.cli import options as flags
+from cloche.cli.display import note, plain, print_fields, print_json, print_table
+from cloche.client import autostart
+from cloche.client._sync.connection import Connection
+from cloche.client.endpoint import Endpoint
+from cloche.home import Home
+
+app = typer.Typer()
+server = typer.Typer(help="This user's background server.", no_args_is_help=True)
+DEFAULT_PORT = 7420
+
+
+def _own() -> tuple[Home, Connection]:
+    """Whatever CLOCHE_URL says."""
+    home = Home.from_environment()
+    return home, Connection(Endpoint.own(home))
+
+
+@app.command()
+def serve(
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = DEFAULT_PORT,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    tls_cert: Annotated[Path | None, Option(help="A PEM certificate chain.")] = None,
+    tls_key: Annotated[Path | None, Option(help="Its private key.")] = None,
+    allow_plain_http: Annotated[
+        bool, Option("--allow-plain-http", help="Serve off loopback without TLS.")
+    ] = False,
+) -> None:
+    """Serve TCP in the foreground, taking over from the background server."""
+    home, connection = _own()
+    from cloche.server import process
+    from cloche.server.listeners import Tcp
+
+    def on_ready(url: str) -> None:
+        note(f"serving {url} with the key in {home.api_key}")
+
+    tcp = process.checked_tcp(home, Tcp(host, port, tls_cert, tls_key, allow_plain_http))
+    # A client that is attached to the background server may start another before we have the lock.
+    for tries_left in reversed(range(5)):
+        if autostart.is_locked(home) and connection.call("GET", "/v1/server")["background"]:
+            autostart.stop_server(home)
+        try:
+            return process.serve(home, tcp, in_background=False, on_ready=on_ready)
+        except process.HomeInUseError:
+            if not tries_left:
+                raise
+    return None
+
+
+@server.command()
+def start() -> None:
+    """Start it now. Any other command starts it when it is needed."""
+    autostart.ensure_server(_own()[0])
+
+
+@server.command()
+def stop() -> None:
+    """End it. Sandboxes go on running, and the next server adopts them."""
+    autostart.stop_server(_own()[0])
+
+
+@server.command()
+def status(as_json: flags.AsJson = False) -> None:
+    """Say whether it is running. The exit code is 1 if not."""
+    home, connection = _own()
+    running = autostart.is_locked(home)
+    info = {"running": running, "home": str(home.root)}
+    info |= connection.call("GET", "/v1/server") if running else {}
+    print_json(info) if as_json else print_fields(info)
+    raise typer.Exit(0 if running else 1)
+
+
+@app.command()
+def env(
+    client: Annotated[str, Argument(help="The kind of client.")] = "native",
+    as_json: flags.AsJson = False,
+) -> None:
+    """Print variables that point a client here: eval "$(cloche env native)"."""
+    if client.lower() != "native":
+        raise UnsupportedError(f"this release does not serve {client!r} clients", "Use `native`.")
+    found = _own()[1].call("POST", "/v1/server/loopback")
+    variables = {"CLOCHE_URL": found["url"], "CLOCHE_API_KEY": found["api_key"]}
+    if as_json:
+        print_json(variables)
+    else:
+        print(
+            *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()), sep="\n"
+        )
+
+
+@app.command()
+def doctor(as_json: flags.AsJson = False) -> None:
+    """Say what this machine lacks, and how to mend it. The exit code is 1 after an error."""
+    home, _ = _own()
+    from cloche.server.doctor import examine
+
+    findings = examine(home)
+    if as_json:
+        print_json([vars(each) for each in findings])
+    for each in () if as_json else findings:
+        print(f"{each.level:<8} {each.subject:<7} {plain(each.detail)}")
+        if each.remedy:
+            print(f"{'':<17}{each.remedy}")
+    raise typer.Exit(any(each.level == "error" for each in findings))
+
+
+@app.command()
+def bench(
+    samples: Annotated[int, Option(min=1, max=10_000, help="For each measure.")] = 30,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Time this machine's sandboxes beside the bare engine, on servers of its own."""
+    home, connection = _own()
+    from cloche.bench.measures import measure_all
+
+    if not connection.call("GET", "/v1/server")["set_up"]:
+        connection.set_up()
+    rows = [vars(row) for row in measure_all(home, samples, note)]
+    print_json(rows) if as_json else print_table(rows, list(rows[0]))

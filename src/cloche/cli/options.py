@@ -1,0 +1,53 @@
+"""Arguments and flags that several commands share."""
+
+from __future__ import annotations
+
+import os
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cloche import InvalidArgumentError
+
+Box = Annotated[str, Argument(help="A sandbox's id or name.")]
+Words = Annotated[list[str], Argument(help="The program and its arguments, after --.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+Image = Annotated[str | None, Option(help="The image to start from.")]
+FromSnapshot = Annotated[str | None, Option("--snapshot", help="A snapshot to start from.")]
+FilesOnly = Annotated[bool, Option("--files-only", help="Files, but no memory or processes.")]
+Engine = Annotated[str | None, Option(help="The engine to use.")]
+Cpus = Annotated[int | None, Option(help="CPUs (default 2).")]
+MemoryMib = Annotated[int | None, Option(help="Memory (default 2048).")]
+DiskMib = Annotated[int | None, Option(help="Disk (default 10240).")]
+Tags = Annotated[list[str] | None, Option("--tag", help="KEY=VALUE. Repeatable.")]
+
+Env = Annotated[
+    list[str] | None,
+    Option("--env", "-e", help="NAME=VALUE, or NAME to pass yours on. Repeatable."),
+]
+Cwd = Annotated[str | None, Option("--cwd", "-w", help="The folder to run in.")]
+User = Annotated[str | None, Option("--user", "-u", help="The guest user (default: user).")]
+Timeout = Annotated[float | None, Option(help="Kill the command after this many seconds.")]
+Tty = Annotated[bool, Option("--tty", "-t", help="Give the command a terminal.")]
+NoStdin = Annotated[bool, Option("--no-stdin", "-n", help="Don't pass a piped standard input on.")]
+
+# Flags after the program's name are the program's.
+TAKES_A_COMMAND = {"allow_interspersed_args": False}
+
+
+def tags_from(pairs: list[str] | None) -> dict[str, str]:
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise InvalidArgumentError(f"the tag {pair!r} is not KEY=VALUE")
+    return dict(pair.split("=", 1) for pair in pairs or ())
+
+
+def env_from(pairs: list[str] | None) -> dict[str, str]:
+    env = {}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not equals and name not in os.environ:
+            raise InvalidArgumentError(f"--env {name}: no such variable is set", "Give NAME=VALUE.")
+        env[name] = value if equals else os.environ[name]
+    return env

@@ -1,0 +1,42 @@
+"""The snapshot group."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from cloche import Sandbox, Snapshot
+from cloche.cli import options as flags
+from cloche.cli.display import print_json, print_table
+
+app = typer.Typer(
+    help="Save sandboxes. `snapshot BOX` is short for `snapshot create BOX`.", no_args_is_help=True
+)
+VERBS = ("create", "ls", "rm", "export", "import", "--help")
+
+
+@app.command()
+def create(
+    sandbox: flags.Box,
+    name: Annotated[str | None, Option(help="A name to use in place of its id.")] = None,
+    files_only: flags.FilesOnly = False,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Save a sandbox, which goes on running, and print the snapshot's id."""
+    snapshot = Sandbox.get(sandbox).snapshot(name, memory=not files_only)
+    print_json(snapshot._info) if as_json else print(snapshot.id)
+
+
+@app.command()
+def ls(as_json: flags.AsJson = False) -> None:
+    """List snapshots."""
+    found = [each._info for each in Snapshot.list()]
+    columns = ("id", "name", "memory", "size_bytes", "sandbox_id", "created")
+    print_json(found) if as_json else print_table(found, columns)
+
+
+@app.command()
+def rm(snapshots: Annotated[list[str], Argument(help="Ids or names.")]) -> None:
+    """Delete snapshots. If one is unknown, none is deleted."""
+    for snapshot in [Snapshot.get(each) for each in snapshots]:
+        snapshot.delete()

@@ -1,0 +1,1 @@
+"""One form of the SDK. `cloche/__init__.py` names what is public."""

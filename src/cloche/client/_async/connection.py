@@ -1,0 +1,140 @@
+"""HTTP to one server: starting it, retrying while it is away, and errors as exceptions."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import secrets
+import time
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Hashable, Mapping
+from typing import Any
+
+import httpx
+
+from cloche.client import autostart, messages
+from cloche.client.endpoint import Endpoint, home_at
+from cloche.client.messages import Json
+from cloche.client.progress import setup_display
+from cloche.client.runners import AsyncRunner
+from cloche.errors import ClocheError, ServerUnavailableError
+
+PATIENCE = 30
+# Event streams carry a heartbeat every 15 s. Other requests take as long as they take.
+_SILENCE = 120
+_transports: dict[tuple[Hashable, Endpoint], httpx.AsyncHTTPTransport] = {}
+
+
+class BrokenStreamError(ServerUnavailableError):
+    """The connection ended before the response did."""
+
+
+class AsyncConnection:
+    def __init__(self, endpoint: Endpoint | None = None) -> None:
+        self.endpoint = endpoint or Endpoint.from_environment()
+
+    def _transport(self) -> httpx.AsyncHTTPTransport:
+        key = (AsyncRunner.owner(), self.endpoint)
+        if key not in _transports:
+            for stale in [each for each in list(_transports) if AsyncRunner.is_gone(each[0])]:
+                _transports.pop(stale, None)
+            _transports[key] = httpx.AsyncHTTPTransport(**self.endpoint.transport_options())
+        return _transports[key]
+
+    @contextlib.asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, object] = {},
+        body: Mapping[str, object] | None = None,
+        content: bytes | AsyncIterable[bytes] | None = None,
+        key: str | None = None,
+        repeatable: bool = True,
+        silence: float | None = None,
+    ) -> AsyncIterator[httpx.Response]:
+        """A request that is not `repeatable` is tried again only if it was never sent."""
+        headers = {"Prefer": "no-setup"}
+        if self.endpoint.api_key:
+            headers["Authorization"] = f"Bearer {self.endpoint.api_key}"
+        if method == "POST":
+            headers["Idempotency-Key"] = key or secrets.token_hex(16)
+        if body is not None:
+            content, headers["Content-Type"] = messages.encode(body), "application/json"
+        request = httpx.Request(
+            method,
+            self.endpoint.url + messages.target(path, query),
+            headers=headers,
+            content=content,
+            extensions={
+                "timeout": {"connect": 20 if not self.endpoint.home else None, "read": silence}
+            },
+        )
+        response = await self._send(request, repeatable)
+        try:
+            if response.status_code >= 300:
+                await response.aread()
+                raise messages.error_of(response)
+            yield response
+        except httpx.TransportError as error:
+            raise BrokenStreamError(f"the connection to {self.endpoint} broke: {error}") from error
+        finally:
+            with AsyncRunner.shielded():
+                await response.aclose()
+
+    async def _send(self, request: httpx.Request, repeatable: bool) -> httpx.Response:
+        give_up, was_sent, home = 0.0, False, self.endpoint.home
+        while True:
+            try:
+                return await self._transport().handle_async_request(request)
+            except httpx.TransportError as error:
+                unsent = isinstance(error, (httpx.ConnectError, httpx.ConnectTimeout))
+                was_sent |= not unsent
+                give_up = give_up or time.monotonic() + PATIENCE
+                # A remote server that was never reached is more likely a wrong address than a restart.
+                hopeless = not (home or was_sent) or (was_sent and not repeatable)
+                if hopeless or time.monotonic() > give_up:
+                    raise ServerUnavailableError(
+                        f"{self.endpoint} did not answer: {error}"
+                    ) from error
+            if home and unsent:
+                await AsyncRunner.blocking(lambda: autostart.ensure_server(home_at(home)))
+            else:
+                await AsyncRunner.sleep(0.1)
+
+    async def call(self, method: str, path: str, **options: Any) -> Json:
+        async with self.open(method, path, **options) as response:
+            data = await response.aread()
+        try:
+            return dict(json.loads(data or b"{}"))
+        except (ValueError, TypeError):
+            raise messages.error_of(response) from None
+
+    async def delete(self, path: str, already_gone: type[ClocheError]) -> None:
+        with contextlib.suppress(already_gone), AsyncRunner.shielded():
+            await self.call("DELETE", path)
+
+    async def items(self, path: str, **query: object) -> list[Json]:
+        found: list[Json] = []
+        while True:
+            page = await self.call("GET", path, query=query)
+            found += page["items"]
+            if not page["next_cursor"]:
+                return found
+            query["cursor"] = page["next_cursor"]
+
+    async def events(self, method: str, path: str, **options: Any) -> AsyncGenerator[Json]:
+        async with self.open(method, path, silence=_SILENCE, **options) as response:
+            rest = b""
+            async for piece in response.aiter_raw():
+                *lines, rest = (rest + piece).split(b"\n")
+                for event in map(json.loads, filter(None, lines)):
+                    if event["type"] == "error":
+                        raise messages.error_in(event)
+                    yield event
+
+    async def set_up(self) -> None:
+        with setup_display() as show:
+            async for event in self.events("POST", "/v1/setup"):
+                if event["type"] == "progress":
+                    show(event["step"], event["done"])

@@ -1,0 +1,176 @@
+"""Commands in a sandbox."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import secrets
+import time
+from collections.abc import AsyncGenerator
+
+from cloche.client import messages
+from cloche.client._async.connection import PATIENCE, AsyncConnection
+from cloche.client.messages import Collector, Json
+from cloche.client.runners import AsyncRunner
+from cloche.errors import ServerUnavailableError, WaitTimeoutError, WrongStateError
+from cloche.results import Chunk, Result
+
+_INPUT_PIECE = 4 << 20
+
+
+class AsyncProcess:
+    """A command, running or ended. Its attributes are as of the last call that learnt them."""
+
+    def __init__(self, connection: AsyncConnection, sandbox_path: str, info: Json) -> None:
+        self._connection, self._sandbox_path, self._info = connection, sandbox_path, info
+
+    @property
+    def id(self) -> str:
+        return str(self._info["id"])
+
+    @property
+    def cmd(self) -> str | list[str]:
+        cmd: str | list[str] = self._info["cmd"]
+        return cmd
+
+    @property
+    def state(self) -> str:
+        """One of "running", "ended", and "lost", when the sandbox ended first."""
+        return str(self._info["state"])
+
+    @property
+    def pid(self) -> int | None:
+        pid: int | None = self._info["pid"]
+        return pid
+
+    @property
+    def exit_code(self) -> int | None:
+        code: int | None = self._info["exit_code"]
+        return code
+
+    @property
+    def end_reason(self) -> str | None:
+        reason: str | None = self._info["end_reason"]
+        return reason
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id} {self.state} {self.cmd!r}>"
+
+    @property
+    def _path(self) -> str:
+        return f"{self._sandbox_path}/processes/{self.id}"
+
+    def output(self, offset: int = 0, *, follow: bool = True) -> AsyncGenerator[Chunk]:
+        """From `offset` until the command ends, or with follow=False, what there is now."""
+        return self._chunks(offset, follow, None)
+
+    async def _chunks(
+        self, offset: int, follow: bool, to_start: Json | None
+    ) -> AsyncGenerator[Chunk]:
+        """After a broken connection it goes on from its offset: nothing is lost or repeated."""
+        key, give_up = secrets.token_hex(16), 0.0
+        while True:
+            if to_start and not self._info:
+                events = self._connection.events(
+                    "POST", f"{self._sandbox_path}/run", body=to_start, key=key
+                )
+            else:
+                query = {"offset": offset, "follow": follow}
+                events = self._connection.events("GET", f"{self._path}/output", query=query)
+            try:
+                async with contextlib.aclosing(events):
+                    async for event in events:
+                        give_up, self._info = 0.0, event.get("process", self._info)
+                        if chunk := messages.chunk_in(event):
+                            offset = chunk.offset + len(chunk.data)
+                            yield chunk
+                        follow &= event["type"] != "exit"
+                if not follow:
+                    return
+                raise ServerUnavailableError("the output ended before the command did")
+            except ServerUnavailableError:
+                give_up = give_up or time.monotonic() + PATIENCE
+                if not self._info or time.monotonic() > give_up:
+                    raise
+            await AsyncRunner.sleep(0.1)
+
+    async def _result(self, check: bool, to_start: Json | None = None) -> Result:
+        collector = Collector()
+        async with contextlib.aclosing(self._chunks(0, True, to_start)) as chunks:
+            async for chunk in chunks:
+                collector.add(chunk)
+        return collector.result(self._info, check)
+
+    async def wait(self, timeout: float | None = None, *, check: bool = False) -> Result:
+        """The command's end, with its output. Past `timeout`, it raises and the command goes on."""
+        deadline = time.monotonic() + (timeout or 0)
+        while timeout is not None and self.state == "running":
+            left = max(deadline - time.monotonic(), 0)
+            self._info = await self._connection.call(
+                "GET", self._path, query={"wait": min(left, 30)}
+            )
+            if self.state == "running" and time.monotonic() >= deadline:
+                raise WaitTimeoutError(f"{self.cmd!r} has not ended after {timeout:g} s")
+        return await self._result(check)
+
+    async def write(self, data: str | bytes) -> None:
+        """Returns when the command's pipe or terminal has taken the data."""
+        raw = messages.as_bytes(data)
+        for start in range(0, len(raw), _INPUT_PIECE):
+            piece = raw[start : start + _INPUT_PIECE]
+            await self._connection.call("POST", f"{self._path}/stdin", content=piece)
+
+    async def close_stdin(self) -> None:
+        """On a terminal this types Ctrl-D."""
+        await self._connection.call("POST", f"{self._path}/stdin", query={"close": True})
+
+    async def resize(self, rows: int, cols: int) -> None:
+        await self._connection.call(
+            "POST", f"{self._path}/resize", body={"rows": rows, "cols": cols}
+        )
+
+    async def signal(self, number: int) -> None:
+        """Send a Linux signal to the command's process group."""
+        await self._connection.call(
+            "POST", f"{self._path}/signal", body={"signal": number}, repeatable=False
+        )
+
+    async def kill(self) -> None:
+        """Kill all that descends from the command, daemons too, even after it has ended."""
+        await self._connection.call("POST", f"{self._path}/kill")
+
+
+def _with_input(request: Json, stdin: str | bytes | bool | None) -> tuple[Json, bytes]:
+    """Returns the request, and input that is too large to go in it."""
+    if stdin is None or isinstance(stdin, bool):
+        return request | {"stdin": stdin}, b""
+    if len(data := messages.as_bytes(stdin)) > _INPUT_PIECE:
+        return request | {"stdin": True}, data
+    return request | {"stdin": base64.b64encode(data).decode()}, b""
+
+
+async def start(
+    connection: AsyncConnection, sandbox_path: str, request: Json, stdin: str | bytes | bool | None
+) -> AsyncProcess:
+    request, large_input = _with_input(request, stdin)
+    info = await connection.call("POST", f"{sandbox_path}/processes", body=request)
+    process = AsyncProcess(connection, sandbox_path, info)
+    if large_input:
+        # A command need not read its input.
+        with contextlib.suppress(WrongStateError):
+            await process.write(large_input)
+            await process.close_stdin()
+    return process
+
+
+async def run(
+    connection: AsyncConnection,
+    sandbox_path: str,
+    request: Json,
+    stdin: str | bytes | None,
+    check: bool,
+) -> Result:
+    whole, large_input = _with_input(request, None if stdin is None else messages.as_bytes(stdin))
+    if large_input:
+        return await (await start(connection, sandbox_path, request, large_input)).wait(check=check)
+    return await AsyncProcess(connection, sandbox_path, {})._result(check, whole)

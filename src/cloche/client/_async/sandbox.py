@@ -1,0 +1,183 @@
+"""Sandboxes."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from cloche.client._async import process as commands
+from cloche.client._async.connection import AsyncConnection
+from cloche.client._async.files import AnyPath, AsyncFiles
+from cloche.client._async.process import AsyncProcess
+from cloche.client._async.snapshot import AsyncSnapshot
+from cloche.client.endpoint import chosen_engine
+from cloche.client.messages import Command, Json, segment
+from cloche.errors import NameTakenError, SandboxNotFoundError, SetupPendingError
+from cloche.results import Result
+
+_ALL = "/v1/sandboxes"
+
+
+class AsyncSandbox:
+    """A Linux machine. As a context manager, it is deleted on the way out.
+
+    `state` and `end_reason` are as of when it was fetched: refresh() fetches them again.
+    """
+
+    def __init__(self, connection: AsyncConnection, info: Json) -> None:
+        self._connection, self._info = connection, info
+        self.id: str = info["id"]
+        self.name: str | None = info["name"]
+        self.state: str = info["state"]
+        self.end_reason: str | None = info["end_reason"]
+        self.engine: str = info["engine"]
+        self.isolation: str = info["isolation"]
+        self.cpus: int = info["cpus"]
+        self.memory_mib: int = info["memory_mib"]
+        self.disk_mib: int = info["disk_mib"]
+        self.tags: dict[str, str] = info["tags"]
+        self.parent_id: str | None = info["parent_id"]
+        self.created: float = info["created"]
+        self._path = f"{_ALL}/{self.id}"
+        self.files = AsyncFiles(connection, self._path)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name or self.id} {self.state}>"
+
+    async def __aenter__(self) -> AsyncSandbox:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.delete()
+
+    @classmethod
+    async def create(
+        cls,
+        image: AnyPath | None = None,
+        *,
+        snapshot: str | AsyncSnapshot | None = None,
+        memory: bool | None = None,
+        name: str | None = None,
+        engine: str | None = None,
+        cpus: int | None = None,
+        memory_mib: int | None = None,
+        disk_mib: int | None = None,
+        env: Mapping[str, str] | None = None,
+        tags: Mapping[str, str] | None = None,
+        throwaway: bool = False,
+        network: str | Mapping[str, Any] | None = None,
+        **others: Any,
+    ) -> AsyncSandbox:
+        """Returns when it is running.
+
+        memory=False takes only the files of a snapshot. A throwaway is deleted once no request
+        has used it for 10 s. The server refuses by name any other option that it lacks.
+        """
+        body = {
+            "image": image,
+            "snapshot": snapshot.id if isinstance(snapshot, AsyncSnapshot) else snapshot,
+            "memory": memory,
+            "name": name,
+            "engine": engine or chosen_engine(),
+            "cpus": cpus,
+            "memory_mib": memory_mib,
+            "disk_mib": disk_mib,
+            "env": env,
+            "tags": tags,
+            "throwaway": throwaway,
+            "network": network,
+            **others,
+        }
+        connection = AsyncConnection()
+        with contextlib.suppress(SetupPendingError):
+            return cls(connection, await connection.call("POST", _ALL, body=body))
+        await connection.set_up()
+        return cls(connection, await connection.call("POST", _ALL, body=body))
+
+    @classmethod
+    async def get(cls, id_or_name: str) -> AsyncSandbox:
+        connection = AsyncConnection()
+        return cls(connection, await connection.call("GET", f"{_ALL}/{segment(id_or_name)}"))
+
+    @classmethod
+    async def get_or_create(cls, name: str, **options: Any) -> AsyncSandbox:
+        """The options are create()'s, and count only if there is no sandbox of that name."""
+        while True:
+            with contextlib.suppress(SandboxNotFoundError):
+                return await cls.get(name)
+            with contextlib.suppress(NameTakenError):
+                return await cls.create(name=name, **options)
+
+    @classmethod
+    async def list(cls, tags: Mapping[str, str] | None = None) -> builtins.list[AsyncSandbox]:
+        """Those that have all these tags, the oldest first."""
+        connection, pairs = AsyncConnection(), [f"{k}={v}" for k, v in (tags or {}).items()]
+        return [cls(connection, info) for info in await connection.items(_ALL, tag=pairs)]
+
+    async def refresh(self) -> None:
+        self._info = await self._connection.call("GET", self._path)
+        self.state, self.end_reason = self._info["state"], self._info["end_reason"]
+
+    async def delete(self) -> None:
+        """Returns when all that it held is free. Deleting twice is no error."""
+        await self._connection.delete(self._path, SandboxNotFoundError)
+        self.state = "deleted"
+
+    async def run(
+        self,
+        cmd: Command,
+        *,
+        cwd: AnyPath | None = None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+        stdin: str | bytes | None = None,
+        timeout: float | None = None,
+        check: bool = False,
+    ) -> Result:
+        """Run a shell line (a str) or an argv (a list) to its end.
+
+        At `timeout` seconds its whole process tree is killed, and `end_reason` is "timeout".
+        With `check`, any exit code but 0 raises CommandFailedError.
+        """
+        request = {"cmd": cmd, "cwd": cwd, "env": env, "user": user, "timeout": timeout}
+        return await commands.run(self._connection, self._path, request, stdin, check)
+
+    async def start(
+        self,
+        cmd: Command,
+        *,
+        cwd: AnyPath | None = None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+        stdin: str | bytes | bool | None = None,
+        timeout: float | None = None,
+        pty: bool = False,
+        rows: int = 24,
+        cols: int = 80,
+    ) -> AsyncProcess:
+        """Start a command in the background. stdin=True, or a terminal, allows write()."""
+        request = {"cmd": cmd, "cwd": cwd, "env": env, "user": user, "timeout": timeout}
+        terminal = {"pty": {"rows": rows, "cols": cols}} if pty else {}
+        return await commands.start(self._connection, self._path, {**request, **terminal}, stdin)
+
+    async def process(self, id: str) -> AsyncProcess:
+        info = await self._connection.call("GET", f"{self._path}/processes/{segment(id)}")
+        return AsyncProcess(self._connection, self._path, info)
+
+    async def processes(self) -> builtins.list[AsyncProcess]:
+        """The oldest first, ended ones too."""
+        found = await self._connection.items(f"{self._path}/processes")
+        return [AsyncProcess(self._connection, self._path, info) for info in found]
+
+    async def snapshot(self, name: str | None = None, *, memory: bool = True) -> AsyncSnapshot:
+        """Returns when it is safe on disk. memory=False keeps the files alone."""
+        body = {"name": name, "memory": memory}
+        info = await self._connection.call("POST", f"{self._path}/snapshots", body=body)
+        return AsyncSnapshot(self._connection, info)
+
+    async def fork(self, count: int = 1) -> builtins.list[AsyncSandbox]:
+        """Copies of this sandbox as it is now, with its memory and processes. All, or none."""
+        page = await self._connection.call("POST", f"{self._path}/fork", body={"count": count})
+        return [type(self)(self._connection, info) for info in page["items"]]

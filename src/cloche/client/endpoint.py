@@ -1,0 +1,67 @@
+"""Which server to talk to: CLOCHE_URL, or else this user's own."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from cloche.errors import InvalidArgumentError, ServerUnavailableError
+from cloche.home import Home
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    api_key: str | None = field(default=None, repr=False)
+    home: Path | None = None
+
+    @classmethod
+    def from_environment(cls) -> Endpoint:
+        if not (url := os.environ.get("CLOCHE_URL", "").strip()):
+            return cls.own(Home.from_environment())
+        key = os.environ.get("CLOCHE_API_KEY", "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise InvalidArgumentError("CLOCHE_API_KEY holds characters that no key has")
+        try:
+            parsed = httpx.URL(url)
+            if parsed.scheme in ("http", "https") and parsed.host:
+                return cls(url.rstrip("/"), key or None)
+        except httpx.InvalidURL:
+            pass
+        raise InvalidArgumentError(f"CLOCHE_URL is {url!r}, not an http:// or https:// address")
+
+    @classmethod
+    def own(cls, home: Home) -> Endpoint:
+        if sys.platform != "linux":
+            raise ServerUnavailableError(
+                "sandboxes run on Linux",
+                "Run `cloche serve` in WSL2 or a Linux VM, and set CLOCHE_URL and CLOCHE_API_KEY.",
+            )
+        return cls("http://cloche", home=home.root)
+
+    def transport_options(self) -> dict[str, Any]:
+        # Each open stream holds a connection, so their number is not capped.
+        limits = httpx.Limits(
+            max_connections=None, max_keepalive_connections=16, keepalive_expiry=60
+        )
+        if self.home:
+            return {"limits": limits, "uds": home_at(self.home).socket_address(), "verify": False}
+        return {"limits": limits, "verify": self.url.startswith("https:")}
+
+    def __str__(self) -> str:
+        return f"the server for {self.home}" if self.home else self.url
+
+
+@cache
+def home_at(root: Path) -> Home:
+    return Home(root)
+
+
+def chosen_engine() -> str | None:
+    return os.environ.get("CLOCHE_ENGINE", "").strip().lower() or None

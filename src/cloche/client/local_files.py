@@ -1,0 +1,168 @@
+"""The caller's own files: read for uploads, and written, with great care, for downloads."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import secrets
+import shutil
+import stat
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+from typing import IO
+
+from cloche.errors import DiskFullError, FileError, GuestError, PathNotFoundError
+
+PIECE = 1 << 20
+
+
+@contextlib.contextmanager
+def local_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        where = f"{error.filename} (on this machine)" if error.filename else "a local file"
+        kinds = {errno.ENOENT: PathNotFoundError, errno.ENOSPC: DiskFullError}
+        kind = kinds.get(error.errno or 0, FileError)
+        raise kind(f"{where}: {error.strerror}", "Check the local path and its disk.") from error
+
+
+def file_pieces(path: Path) -> Iterator[bytes]:
+    with local_errors(), path.open("rb", buffering=0) as file:
+        while piece := file.read(PIECE):
+            yield piece
+
+
+def tar_pieces(folder: Path) -> Iterator[bytes]:
+    """Links are sent as links. Sockets and devices are left out."""
+    batch = bytearray()
+    with local_errors():
+        for piece in _members(folder):
+            batch += piece
+            if len(batch) >= PIECE:
+                yield bytes(batch)
+                batch.clear()
+    yield bytes(batch) + bytes(2 * tarfile.BLOCKSIZE)
+
+
+def _members(folder: Path) -> Iterator[bytes]:
+    pending = sorted(folder.iterdir(), reverse=True)
+    while pending:
+        path = pending.pop()
+        status = path.lstat()
+        info = tarfile.TarInfo(path.relative_to(folder).as_posix())
+        info.mode, info.mtime = stat.S_IMODE(status.st_mode), status.st_mtime
+        if stat.S_ISDIR(status.st_mode):
+            info.type = tarfile.DIRTYPE
+            pending += sorted(path.iterdir(), reverse=True)
+        elif stat.S_ISLNK(status.st_mode):
+            info.type, info.linkname = tarfile.SYMTYPE, os.readlink(path)
+        elif stat.S_ISREG(status.st_mode):
+            info.size = status.st_size
+        else:
+            continue
+        yield info.tobuf(tarfile.PAX_FORMAT)
+        if left := info.size:
+            with path.open("rb", buffering=0) as file:
+                while left:
+                    if not (piece := file.read(min(left, PIECE))):
+                        raise FileError(f"{path} shrank while it was read", "Try again.")
+                    left -= len(piece)
+                    yield piece
+            yield bytes(-info.size % tarfile.BLOCKSIZE)
+
+
+@contextlib.contextmanager
+def replacing(path: Path, mode: int, modified: float) -> Iterator[IO[bytes]]:
+    """The file appears whole or not at all. A link at `path` is replaced, not followed."""
+    draft = path.with_name(f".cloche-{secrets.token_hex(8)}")
+    try:
+        with draft.open("xb") as file:
+            yield file
+        _stamp(draft, mode, modified)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _stamp(path: Path, mode: int, modified: float) -> None:
+    # Never setuid, setgid or sticky: the guest chose these bits.
+    path.chmod(mode & 0o777)
+    with contextlib.suppress(OverflowError, ValueError):
+        os.utime(path, (modified, modified))
+
+
+class _BoundedInfo(tarfile.TarInfo):
+    """tarfile reads extended headers into memory whole, whatever size they claim."""
+
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> _BoundedInfo:
+        info = super().frombuf(buf, encoding, errors)
+        if info.type == tarfile.GNUTYPE_SPARSE or (
+            not info.isreg() and not 0 <= info.size <= 1 << 16
+        ):
+            raise tarfile.ReadError("an oversized header")
+        return info
+
+
+def extract(archive: IO[bytes], folder: Path) -> None:
+    """Unpack an archive that a hostile guest made. Nothing is ever written through a link."""
+    folders: dict[Path, tuple[int, float]] = {}
+    files: set[Path] = set()
+    try:
+        with local_errors(), tarfile.open(fileobj=archive, mode="r:", tarinfo=_BoundedInfo) as tar:
+            while info := tar.next():
+                tar.members.clear()  # type: ignore[attr-defined]
+                if (path := _place(folder, info.name)) == folder:
+                    continue
+                if info.isdir():
+                    _real_folder(path)
+                    folders[path] = (info.mode, info.mtime)
+                elif info.issym():
+                    path.unlink(missing_ok=True)
+                    path.symlink_to(info.linkname)
+                    files.discard(path)
+                elif info.isreg() or info.islnk():
+                    with (
+                        _content(tar, info, folder, files) as source,
+                        replacing(path, info.mode, info.mtime) as file,
+                    ):
+                        shutil.copyfileobj(source, file, PIECE)
+                    files.add(path)
+            for path in sorted(folders, reverse=True):
+                _stamp(path, *folders[path])
+    except (tarfile.TarError, ValueError, RecursionError) as error:
+        raise GuestError(f"the sandbox sent a bad archive: {error}") from None
+
+
+def _content(
+    tar: tarfile.TarFile, info: tarfile.TarInfo, folder: Path, files: set[Path]
+) -> IO[bytes]:
+    """A hard link becomes a copy, and only of a file that this archive has brought."""
+    if info.islnk():
+        first = _place(folder, info.linkname)
+        if first in files and not first.is_symlink():
+            return first.open("rb")
+    elif not info.issparse() and (source := tar.extractfile(info)):
+        return source
+    raise tarfile.ReadError(f"{info.name!r} has no content of its own")
+
+
+def _place(folder: Path, name: str) -> Path:
+    """Where a member goes. Every folder on the way is a real one."""
+    parts = PurePath(name).parts
+    if PurePath(name).anchor or ".." in parts or (os.name == "nt" and ":" in name):
+        raise tarfile.ReadError(f"{name!r} leads out of the folder")
+    for depth in range(1, len(parts)):
+        if (step := folder.joinpath(*parts[:depth])).is_symlink():
+            raise tarfile.ReadError(f"{name!r} leads through a link")
+        step.mkdir(exist_ok=True)
+    return folder.joinpath(*parts)
+
+
+def _real_folder(path: Path) -> None:
+    if path.is_symlink():
+        path.unlink()
+    path.mkdir(exist_ok=True)

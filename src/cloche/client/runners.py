@@ -1,0 +1,80 @@
+"""The few things that differ between the two forms of the SDK, each as a pair."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Hashable, Iterable, Iterator
+from os import getpid
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class SyncRunner:
+    sleep = staticmethod(time.sleep)
+
+    @staticmethod
+    def blocking(work: Callable[[], T]) -> T:
+        return work()
+
+    @staticmethod
+    def pieces(source: Iterable[bytes]) -> Iterator[bytes]:
+        yield from source
+
+    @staticmethod
+    def shielded() -> contextlib.AbstractContextManager[object]:
+        return contextlib.nullcontext()
+
+    @staticmethod
+    def owner() -> Hashable:
+        """Connections belong to one of these."""
+        return getpid()
+
+    @staticmethod
+    def is_gone(owner: Hashable) -> bool:
+        return owner != getpid()
+
+
+class AsyncRunner:
+    """anyio is imported late, so that programs with no event loop don't pay for it."""
+
+    @staticmethod
+    async def sleep(seconds: float) -> None:
+        import anyio
+
+        await anyio.sleep(seconds)
+
+    @staticmethod
+    async def blocking(work: Callable[[], T]) -> T:
+        import anyio.to_thread
+
+        return await anyio.to_thread.run_sync(work)
+
+    @staticmethod
+    async def pieces(source: Iterable[bytes] | AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+        if isinstance(source, AsyncIterable):
+            async for piece in source:
+                yield piece
+            return
+        iterator = iter(source)
+        while (taken := await AsyncRunner.blocking(lambda: next(iterator, None))) is not None:
+            yield taken
+
+    @staticmethod
+    def shielded() -> contextlib.AbstractContextManager[object]:
+        import anyio
+
+        return anyio.CancelScope(shield=True)
+
+    @staticmethod
+    def owner() -> Hashable:
+        import asyncio
+
+        return asyncio.get_running_loop()
+
+    @staticmethod
+    def is_gone(owner: Hashable) -> bool:
+        import asyncio
+
+        return isinstance(owner, asyncio.AbstractEventLoop) and owner.is_closed()

@@ -1,0 +1,1 @@
+"""What should be true: names, teams, keys and lifecycles, kept in the store."""

@@ -1,0 +1,91 @@
+"""What a new sandbox may be asked to be, whichever front door the request came by."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from cloche.errors import ImageNotFoundError, InvalidArgumentError, UnsupportedError
+
+DEFAULT_IMAGE = "default"
+_MAX_ENV_BYTES = 128 << 10
+_NOT_BUILT = ("secrets", "volumes", "lifetime", "idle_timeout", "init", "nested", "region")
+_RESERVED = "Refused by name: this release does not have the feature."
+
+
+def system_text(text: str) -> str:
+    """Text that becomes a C string. Surrogates U+DC80 to U+DCFF stand for bytes outside UTF-8."""
+    if b"\0" in text.encode(errors="surrogateescape"):
+        raise ValueError("must not hold a NUL character")
+    return text
+
+
+def _environment(env: dict[str, str]) -> dict[str, str]:
+    for name in env:
+        if not name or "=" in name:
+            raise ValueError(f"{name!r} is not a variable's name")
+    if sum(len(name) + len(value) for name, value in env.items()) > _MAX_ENV_BYTES:
+        raise ValueError(f"must be {_MAX_ENV_BYTES >> 10} KiB or less")
+    return env
+
+
+SystemText = Annotated[str, AfterValidator(system_text)]
+Environment = Annotated[dict[SystemText, SystemText], AfterValidator(_environment)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=63)]
+TAG_KEY = r"^[A-Za-z0-9][A-Za-z0-9._:/-]*$"
+Tags = Annotated[
+    dict[
+        Annotated[str, Field(pattern=TAG_KEY, max_length=128)],
+        Annotated[str, Field(max_length=1024)],
+    ],
+    Field(max_length=64),
+]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class SandboxOptions(Strict):
+    image: str | None = Field(None, max_length=4096)
+    snapshot: str | None = Field(None, max_length=128, description="An id or a name.")
+    memory: bool | None = Field(None, description="False takes only the snapshot's files.")
+    name: Name | None = None
+    engine: str | None = Field(None, max_length=64)
+    cpus: int | None = Field(None, ge=1)
+    memory_mib: int | None = Field(None, ge=128)
+    disk_mib: int | None = Field(None, ge=16)
+    env: Environment = {}
+    tags: Tags = {}
+    throwaway: bool = Field(False, description="Delete it when no request has used it for 10 s.")
+    network: Any = Field(None, description='Only "none": sandboxes have loopback alone.')
+    secrets: Any = Field(None, description=_RESERVED)
+    volumes: Any = Field(None, description=_RESERVED)
+    lifetime: Any = Field(None, description=_RESERVED)
+    idle_timeout: Any = Field(None, description=_RESERVED)
+    init: Any = Field(None, description=_RESERVED)
+    nested: Any = Field(None, description=_RESERVED)
+    region: Any = Field(None, description=_RESERVED)
+
+    def asked_size(self) -> dict[str, int]:
+        return self.model_dump(include={"cpus", "memory_mib", "disk_mib"}, exclude_none=True)
+
+    def refuse_what_cannot_be_honoured(self, engine: str) -> None:
+        for option in _NOT_BUILT:
+            value = getattr(self, option)
+            if value is not False and value not in (None, [], {}):
+                raise UnsupportedError(f"the option {option!r} is not supported in this release")
+        if self.network not in (None, "none"):
+            raise UnsupportedError("the option 'network' can only be \"none\" in this release")
+        if self.engine not in (None, engine):
+            raise UnsupportedError(f"there is no engine {self.engine!r} here", f"Use {engine!r}.")
+        if self.image not in (None, DEFAULT_IMAGE):
+            raise ImageNotFoundError(f"there is no image {self.image!r}")
+        if self.image and self.snapshot is not None:
+            raise InvalidArgumentError("a snapshot brings its own image: give one or the other")
+        if self.memory is not None and self.snapshot is None:
+            raise InvalidArgumentError(
+                "the option 'memory' says whether to restore a snapshot's memory",
+                "For a size, use memory_mib.",
+            )

@@ -1,0 +1,170 @@
+"""Rows of sandboxes or snapshots: claimed by transaction, and found only within a team."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from cloche.control.access import Caller
+from cloche.control.ids import is_id, new_id
+from cloche.control.lifecycle import ENTERED_FROM
+from cloche.control.store import Row, Store
+from cloche.errors import DiskFullError, InvalidArgumentError, NameTakenError, NotFoundError
+from cloche.system.tasks import Tasks, all_settled
+
+T = TypeVar("T")
+_POLL = 0.02
+
+
+@dataclass(frozen=True)
+class Kind:
+    table: sa.Table
+    noun: str
+    id_prefix: str
+    not_found: type[NotFoundError]
+    made_state: str
+    durable: bool
+
+
+@dataclass(frozen=True)
+class Request:
+    """`content` is all that must be equal in a retry that bears the same key."""
+
+    caller: Caller
+    key: str | None
+    content: object
+
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.content, sort_keys=True).encode()).hexdigest()
+
+
+class Registry:
+    def __init__(
+        self, store: Store, kind: Kind, host_id: str, free: Callable[[str], Awaitable[None]]
+    ) -> None:
+        self._store, self._kind, self._host_id, self._free = store, kind, host_id, free
+        self._table = table = kind.table
+        in_team = sa.select(table).where(table.c.team_id == sa.bindparam("team"))
+        self._by_id = in_team.where(table.c.id == sa.bindparam("value"))
+        self._by_name = in_team.where(table.c.name == sa.bindparam("value"))
+        self._by_key = in_team.where(table.c.request_key == sa.bindparam("value"))
+        self.tasks = Tasks()
+
+    async def find(self, caller: Caller, reference: str) -> Row:
+        """By id or name. This is the access check: another team's row does not exist."""
+        query = self._by_id if is_id(reference) else self._by_name
+        if reference.isascii():
+            for row in await self._store.read(query, team=caller.team_id, value=reference):
+                return row
+        raise self._kind.not_found(f"there is no {self._kind.noun} {reference!r}")
+
+    async def find_made(self, caller: Caller, reference: str) -> Row:
+        """Waits for one that is still being made."""
+        while (row := await self.find(caller, reference)).state == "creating":
+            await asyncio.sleep(_POLL)
+        if row.state == "deleting":
+            raise self._kind.not_found(f"{self._kind.noun} {reference!r} is being deleted")
+        return row
+
+    async def page(
+        self, caller: Caller, after: str | None, limit: int, *conditions: sa.ColumnElement[bool]
+    ) -> tuple[list[Row], str | None]:
+        ids = self._table.c.id
+        query = sa.select(self._table).where(self._table.c.team_id == caller.team_id, *conditions)
+        rows = await self._store.read(
+            query.where(ids > (after or "")).order_by(ids).limit(limit + 1)
+        )
+        return rows[:limit], rows[limit - 1].id if len(rows) > limit else None
+
+    async def on_this_host(self) -> list[Row]:
+        return await self._store.read(
+            sa.select(self._table).where(self._table.c.host_id == self._host_id)
+        )
+
+    async def create(
+        self,
+        request: Request,
+        values: dict[str, object],
+        make: Callable[[list[str]], Awaitable[dict[str, object] | None]],
+        count: int = 1,
+    ) -> list[Row]:
+        """Claim rows, then make what they stand for, which may give more values for them.
+
+        This goes on to its end even if the client leaves, so that a retry finds the result.
+        """
+        return await self.tasks.finish(self._create(request, values, make, count))
+
+    async def _create(
+        self,
+        request: Request,
+        values: dict[str, object],
+        make: Callable[[list[str]], Awaitable[dict[str, object] | None]],
+        count: int,
+    ) -> list[Row]:
+        if is_id(str(values.get("name"))):
+            raise InvalidArgumentError(f"the name {values['name']!r} has the form of an id")
+        ids = sorted(new_id(self._kind.id_prefix) for _ in range(count))
+        while earlier := await self._write(lambda c: self._claim(c, request, values, ids)):
+            if all(row.state not in ("creating", "deleting") for row in earlier):
+                return earlier
+            await asyncio.sleep(_POLL)
+        try:
+            await self.move(ids, self._kind.made_state, **(await make(ids) or {}))
+        except BaseException:
+            await asyncio.shield(all_settled(self._remove(each) for each in ids))
+            raise
+        ids_in = self._table.c.id.in_(ids)
+        return await self._store.read(
+            sa.select(self._table).where(ids_in).order_by(self._table.c.id)
+        )
+
+    def _claim(
+        self, connection: sa.Connection, request: Request, values: dict[str, object], ids: list[str]
+    ) -> list[Row]:
+        """Returns the rows of an earlier try, if there was one."""
+        team, digest = request.caller.team_id, request.digest()
+        if request.key and (
+            rows := connection.execute(self._by_key, {"team": team, "value": request.key}).all()
+        ):
+            if rows[0].request_hash != digest:
+                raise InvalidArgumentError("this Idempotency-Key was used for another request")
+            return sorted(rows, key=lambda row: row.request_index)
+        name = values.get("name")
+        if name and connection.execute(self._by_name, {"team": team, "value": name}).first():
+            raise NameTakenError(f"there is already a {self._kind.noun} named {name!r}")
+        shared = {"team_id": team, "host_id": self._host_id, "created": time.time(), **values}
+        shared |= {"state": "creating", "request_key": request.key, "request_hash": digest}
+        fresh = [shared | {"id": each, "request_index": index} for index, each in enumerate(ids)]
+        connection.execute(self._table.insert(), fresh)
+        return []
+
+    async def move(self, ids: Sequence[str], state: str, **values: object) -> None:
+        """Rows whose state does not allow it are left as they are."""
+        columns = self._table.c
+        allowed = columns.state.in_(ENTERED_FROM[self._table.name][state])
+        change = (
+            self._table.update().where(columns.id.in_(ids), allowed).values(state=state, **values)
+        )
+        await self._write(lambda connection: connection.execute(change))
+
+    async def delete(self, row_id: str) -> None:
+        await self.tasks.finish(self._remove(row_id))
+
+    async def _remove(self, row_id: str) -> None:
+        # Deleting is how a full disk is mended, so it must not need room first.
+        with contextlib.suppress(DiskFullError):
+            await self.move([row_id], "deleting")
+        await self._free(row_id)
+        removal = self._table.delete().where(self._table.c.id == row_id)
+        await self._write(lambda connection: connection.execute(removal))
+
+    async def _write(self, work: Callable[[sa.Connection], T]) -> T:
+        return await self._store.write(work, durable=self._kind.durable)

@@ -1,0 +1,84 @@
+"""The store's tables as they are now. Each change needs a migration in migrations/versions."""
+
+from __future__ import annotations
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+
+def _named() -> list[sa.schema.SchemaItem]:
+    return [
+        sa.Column("id", sa.String, primary_key=True),
+        sa.Column("created", sa.Double, nullable=False),
+    ]
+
+
+def _team() -> sa.Column[str]:
+    return sa.Column("team_id", sa.String, sa.ForeignKey("teams.id"), nullable=False)
+
+
+def _resource() -> list[sa.schema.SchemaItem]:
+    """What sandboxes and snapshots share. The request columns make a retried create harmless."""
+    return [
+        *_named(),
+        _team(),
+        sa.Column("host_id", sa.String, sa.ForeignKey("hosts.id"), nullable=False),
+        sa.Column("name", sa.String),
+        sa.Column("state", sa.String, nullable=False),
+        sa.Column("engine", sa.String, nullable=False),
+        sa.Column("image", sa.String, nullable=False),
+        sa.Column("cpus", sa.Integer, nullable=False),
+        sa.Column("memory_mib", sa.Integer, nullable=False),
+        sa.Column("disk_mib", sa.Integer, nullable=False),
+        sa.Column("request_key", sa.String),
+        sa.Column("request_index", sa.Integer, nullable=False),
+        sa.Column("request_hash", sa.String, nullable=False),
+        sa.UniqueConstraint("team_id", "name"),
+        sa.UniqueConstraint("team_id", "request_key", "request_index"),
+    ]
+
+
+teams = sa.Table(
+    "teams", metadata, *_named(), sa.Column("name", sa.String, nullable=False, unique=True)
+)
+
+hosts = sa.Table(
+    "hosts", metadata, *_named(), sa.Column("name", sa.String, nullable=False, unique=True)
+)
+
+api_keys = sa.Table(
+    "api_keys",
+    metadata,
+    *_named(),
+    _team(),
+    sa.Column("name", sa.String, nullable=False),
+    sa.Column("sha256", sa.String, nullable=False, unique=True),
+)
+
+sandboxes = sa.Table(
+    "sandboxes",
+    metadata,
+    *_resource(),
+    sa.Column("isolation", sa.String, nullable=False),
+    sa.Column("end_reason", sa.String),
+    sa.Column("tags", sa.JSON, nullable=False),
+    sa.Column("throwaway", sa.Boolean, nullable=False),
+    sa.Column("parent_id", sa.String),
+    sa.Column("snapshot_id", sa.String),
+)
+
+snapshots = sa.Table(
+    "snapshots",
+    metadata,
+    *_resource(),
+    sa.Column("sandbox_id", sa.String, nullable=False),
+    sa.Column("memory", sa.Boolean, nullable=False),
+    sa.Column("size_bytes", sa.BigInteger, nullable=False),
+)

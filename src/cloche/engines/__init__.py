@@ -1,0 +1,1 @@
+"""Engines boot, checkpoint, restore and destroy machines, and hand over a byte channel."""

@@ -1,0 +1,66 @@
+"""The folder that runsc is given: an OCI bundle, the channel's FIFOs and the disk's backing."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+
+from cloche.engines.interface import MachineSpec
+
+TO_AGENT, FROM_AGENT, COMPLAINTS = "to-agent", "from-agent", "complaints"
+
+# These are rights over gVisor's kernel, not the host's. CAP_NET_ADMIN is left out because an
+# interface that a user added would make checkpoints fail.
+_CAPABILITIES = [
+    f"CAP_{name}"
+    for name in (
+        *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "DAC_READ_SEARCH", "FOWNER", "FSETID"),
+        *("IPC_LOCK", "IPC_OWNER", "KILL", "MKNOD", "NET_BIND_SERVICE", "SETFCAP", "SETGID"),
+        *("SETPCAP", "SETUID", "SYS_ADMIN", "SYS_CHROOT", "SYS_NICE", "SYS_PTRACE", "SYS_RESOURCE"),
+    )
+]
+
+
+def lay_out(folder: Path, spec: MachineSpec) -> None:
+    for name in ("root", "disk", "proc"):
+        (folder / name).mkdir()
+    for name in (TO_AGENT, FROM_AGENT, COMPLAINTS):
+        os.mkfifo(folder / name, 0o600)
+    (folder / "meminfo").write_text(f"MemTotal: {spec.size.memory_mib << 10} kB\n")
+    (folder / "config.json").write_text(json.dumps(_oci_spec(folder, spec)))
+
+
+def _oci_spec(folder: Path, spec: MachineSpec) -> dict[str, object]:
+    disk, size = str(folder / "disk"), f"size={spec.size.disk_mib}m"
+    return {
+        "ociVersion": "1.0.0",
+        "hostname": "cloche",
+        "root": {"path": "root", "readonly": True},
+        "process": {
+            "args": list(spec.agent_argv),
+            "cwd": "/",
+            "env": ["LC_ALL=C"],
+            "user": {"uid": 0, "gid": 0},
+            "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), _CAPABILITIES),
+            "rlimits": [{"type": "RLIMIT_NOFILE", "soft": 65536, "hard": 65536}],
+        },
+        "mounts": [
+            {"destination": "/proc", "type": "proc", "source": "proc"},
+            {"destination": "/.cloche/agent", "type": "tmpfs", "options": ["mode=755", "size=4m"]},
+            {"destination": "/disk", "type": "bind", "source": disk, "options": [size]},
+        ],
+        "annotations": {
+            "dev.gvisor.spec.rootfs.type": "erofs",
+            "dev.gvisor.spec.rootfs.source": str(spec.image),
+            # These turn the bind mount into a tmpfs of bounded size whose pages are in one host
+            # file. The guest never sees the host's folder.
+            "dev.gvisor.spec.mount.disk.source": disk,
+            "dev.gvisor.spec.mount.disk.type": "tmpfs",
+            "dev.gvisor.spec.mount.disk.share": "container",
+            "dev.gvisor.spec.mount.disk.options": size,
+        },
+        "linux": {
+            "namespaces": [{"type": kind} for kind in ("pid", "network", "ipc", "uts", "mount")]
+        },
+    }

@@ -1,0 +1,60 @@
+"""Holds a machine to its size from outside: by cgroup, or by what is left without one."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import shlex
+
+from cloche.engines.interface import MachineSpec
+from cloche.system.cgroups import Cgroup
+from cloche.system.processes_unsafe import kib_fields, memfd_bytes
+
+_turn = itertools.count()
+
+
+def memory_ceiling(memory_mib: int) -> int:
+    """The guest's memory, and room for gVisor's own kernel and for writing a checkpoint."""
+    return (memory_mib + memory_mib // 4 + 512) << 20
+
+
+def create_cgroup(cgroup: Cgroup, spec: MachineSpec) -> None:
+    # On the host, gVisor needs a stub process and about two threads for each guest process.
+    cgroup.create(
+        cpus=spec.size.cpus,
+        memory_bytes=memory_ceiling(spec.size.memory_mib),
+        tasks=4 * spec.max_tasks + 512,
+    )
+
+
+def launcher(cgroup: Cgroup, cpus: int) -> list[str]:
+    """What goes before the runsc command that makes a machine. Runs in the machine's folder.
+
+    runsc takes the guest's CPU count from its own affinity, and the guest's memory size from
+    /proc/meminfo, which is therefore covered in a private mount namespace. The spare mount of
+    /proc is needed because the kernel mounts a new one only where an uncovered one exists.
+    """
+    allowed = sorted(os.sched_getaffinity(0))
+    first = next(_turn) * cpus
+    chosen = {allowed[(first + step) % len(allowed)] for step in range(cpus)}
+    steps = [f"echo 0 > {shlex.quote(str(path))}" for path in cgroup.entry_files()]
+    steps += ["mount -n --rbind /proc proc", "mount -n --bind meminfo /proc/meminfo", 'exec "$@"']
+    as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
+    pinned = ["taskset", "-c", ",".join(map(str, chosen))] if len(chosen) < len(allowed) else []
+    return [*pinned, "unshare", "--mount", *as_user, "sh", "-c", " && ".join(steps), "sh"]
+
+
+def unpin(cgroup: Cgroup) -> None:
+    """A quota holds the CPUs now, so the scheduler may choose which."""
+    allowed = os.sched_getaffinity(0)
+    for thread in cgroup.threads():
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(thread, allowed)
+
+
+def memory_in_use(pid: int) -> int:
+    try:
+        return memfd_bytes(pid) + kib_fields(f"/proc/{pid}/status").get("RssAnon", 0)
+    except OSError:
+        return 0

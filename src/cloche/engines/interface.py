@@ -1,0 +1,75 @@
+"""What the host asks of an engine. All else goes through the agent, and is written once."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+Isolation = Literal["kvm", "gvisor", "emulated"]
+Ending = Literal["out_of_memory", "process_limit", "agent_exited"]
+
+
+@dataclass(frozen=True)
+class Size:
+    cpus: int = 2
+    memory_mib: int = 2048
+    disk_mib: int = 10240
+
+
+@dataclass(frozen=True)
+class MachineSpec:
+    """`build` is the digest of the engine's program: only that one can restore its checkpoints."""
+
+    build: str
+    image: Path
+    size: Size
+    max_tasks: int
+    agent_argv: Sequence[str]
+
+
+class Machine(Protocol):
+    """It outlives the server process, and so does its channel."""
+
+    id: str
+
+    def open_channel(self) -> tuple[int, int]:
+        """Non-blocking descriptors to read from the agent and to write to it."""
+
+    async def checkpoint(self, folder: Path) -> None:
+        """Save memory and disk in an empty folder. The machine goes on, even after a failure."""
+
+    async def ended(self) -> Ending:
+        """Wait until the machine is gone, and tell why, if it was not destroyed."""
+
+    async def destroy(self) -> None:
+        """Free all that it holds. Works in every state, and more than once."""
+
+    def diagnostics(self) -> str:
+        """The last that the engine and the agent complained of. Text from a hostile guest."""
+
+
+class Engine(Protocol):
+    name: str
+    isolation: Isolation
+
+    async def check_host(self) -> None:
+        """Raises an error that says how to mend what this host lacks."""
+
+    async def version(self, build: str) -> str: ...
+
+    def has_build(self, build: str) -> bool: ...
+
+    async def boot(self, spec: MachineSpec) -> Machine: ...
+
+    async def restore(
+        self, spec: MachineSpec, checkpoint: Path, written: Awaitable[object] | None = None
+    ) -> Machine:
+        """The checkpoint is whole only after `written`. What needs no checkpoint is done first."""
+
+    def adopt(self, machine_id: str) -> Machine | None:
+        """A machine that an earlier server started, if it still runs."""
+
+    async def sweep(self, keep: Collection[str]) -> None:
+        """Destroy all other machines that earlier servers left, half-made ones too."""

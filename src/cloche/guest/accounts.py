@@ -1,0 +1,56 @@
+"""Users and groups, read from the image's own files: its NSS modules can't be loaded here."""
+
+from __future__ import annotations
+
+from cloche.guest.refusal import Refusal
+
+DEFAULT_USER = "user"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class Account:
+    def __init__(self, name: str, uid: int, gid: int, home: str, shell: str) -> None:
+        self.name, self.uid, self.gid, self.home, self.shell = name, uid, gid, home, shell
+
+    def groups(self) -> dict[int, str]:
+        found = {self.gid: ""}
+        for name, _, gid, members in _rows("/etc/group", 4):
+            if gid.isdigit() and (self.name in members.split(",") or int(gid) == self.gid):
+                found[int(gid)] = name
+        return found
+
+    def environment(self) -> dict[str, str]:
+        return {
+            "PATH": f"{self.home}/.local/bin:{SYSTEM_PATH}" if self.uid else SYSTEM_PATH,
+            "HOME": self.home,
+            "USER": self.name,
+            "LOGNAME": self.name,
+            "SHELL": self.shell,
+            "LANG": "C.UTF-8",
+        }
+
+    def resolve(self, path: str) -> str:
+        """A relative path starts at home, and so does one that starts with a tilde."""
+        if path == "~" or path.startswith("~/"):
+            return self.home + path[1:]
+        return path if path.startswith("/") else f"{self.home.rstrip('/')}/{path}"
+
+
+def find(user: str | None) -> Account:
+    """By name or number. Root is there even if /etc/passwd is not."""
+    wanted = user or DEFAULT_USER
+    for name, _, uid, gid, _, home, shell in _rows("/etc/passwd", 7):
+        if wanted in (name, uid) and uid.isdigit() and gid.isdigit():
+            return Account(name, int(uid), int(gid), home or "/", shell or "/bin/sh")
+    if wanted in ("root", "0"):
+        return Account("root", 0, 0, "/", "/bin/sh")
+    raise Refusal("invalid_argument", f"the sandbox has no user {wanted!r}")
+
+
+def _rows(path: str, width: int) -> list[list[str]]:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            lines = file.read().decode(errors="surrogateescape").splitlines()
+    except OSError:
+        return []
+    return [row for line in lines if len(row := line.split(":")) == width]

@@ -1,0 +1,76 @@
+"""The requests that concern commands."""
+
+from __future__ import annotations
+
+from cloche.guest.children import Children
+from cloche.guest.command import Command
+from cloche.guest.guard import Guard
+from cloche.guest.link import Stream
+from cloche.guest.loop import Loop
+from cloche.guest.refusal import Refusal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cloche.guest.link import Message
+
+
+class Commands:
+    def __init__(self, loop: Loop, children: Children, guard: Guard) -> None:
+        self._loop, self._children, self._guard = loop, children, guard
+        self._known: dict[str, Command] = {}
+
+    def _find(self, request: Message) -> Command:
+        if command := self._known.get(request["id"]):
+            return command
+        raise Refusal("process_not_found", f"the sandbox has no command {request['id']}")
+
+    def spawn(self, stream: Stream, request: Message) -> None:
+        """A repeated id is a retry, and attaches to the command that the first try started."""
+        if request["id"] not in self._known:
+            command = Command(self._loop, self._children, request, self._guard.max_tasks)
+            self._known[request["id"]] = command
+            self._guard.wake()
+        self._known[request["id"]].attach(stream, 0)
+
+    def attach(self, stream: Stream, request: Message) -> None:
+        self._find(request).attach(stream, request["offset"])
+
+    def input(self, stream: Stream, request: Message) -> None:
+        feed = self._find(request).feed
+
+        def deliver_when_whole() -> None:
+            if stream.ended and not stream.closed:
+                stream.on_change = None
+                feed.write(stream, b"".join(stream.inbox), request.get("key"), request["close"])
+
+        stream.on_change = deliver_when_whole
+
+    def signal(self, stream: Stream, request: Message) -> None:
+        self._find(request).signal(request["number"])
+        stream.close({})
+
+    def resize(self, stream: Stream, request: Message) -> None:
+        self._find(request).resize(request["rows"], request["cols"])
+        stream.close({})
+
+    def kill(self, stream: Stream, request: Message) -> None:
+        """Reaches the daemons of a command that has itself ended."""
+        if family := self._children.families.get(request["id"]):
+            family.kill("killed")
+        stream.close({})
+
+    def kill_all(self, stream: Stream, request: Message) -> None:
+        for family in self._children.families.values():
+            family.kill("killed")
+        stream.close({})
+
+    def forget(self, stream: Stream, request: Message) -> None:
+        """The host has stored the command's end."""
+        if command := self._known.pop(request["id"], None):
+            command.release_output()
+        stream.close({})
+
+    def forget_ended(self, keep: list[str]) -> None:
+        for name, command in list(self._known.items()):
+            if command.outcome and name not in keep:
+                self._known.pop(name).release_output()

@@ -1,0 +1,181 @@
+"""The requests that concern single files. Each runs in a thread, with root's rights."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+
+from cloche.guest import accounts
+from cloche.guest.accounts import Account
+from cloche.guest.link import Stream
+from cloche.guest.refusal import Refusal
+from cloche.wire import frames
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from cloche.guest.link import Message
+
+_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
+
+
+def target(request: Message, key: str = "path") -> tuple[Account, str]:
+    account = accounts.find(request.get("user"))
+    path = account.resolve(request[key])
+    while path.endswith(("/.", "/")) and path != "/":
+        path = path.removesuffix(".").removesuffix("/") or "/"
+    return account, path
+
+
+def entry(path: str) -> Message:
+    status = os.lstat(path)
+    kind = _KINDS.get(stat.S_IFMT(status.st_mode), "other")
+    return {
+        "name": os.path.basename(path) or "/",
+        "path": path,
+        "kind": kind,
+        "size": status.st_size,
+        "mode": stat.S_IMODE(status.st_mode),
+        "modified": status.st_mtime,
+        "target": os.readlink(path) if kind == "symlink" else None,
+    }
+
+
+def make_folders(path: str, account: Account) -> None:
+    missing = []
+    while not os.path.isdir(path):
+        missing.append(path)
+        path = os.path.dirname(path)
+    for folder in reversed(missing):
+        try:
+            os.mkdir(folder, 0o755)
+            os.chown(folder, account.uid, account.gid)
+        except FileExistsError:
+            if not os.path.isdir(folder):
+                raise Refusal("file_error", f"{folder} is in the way: it is no folder") from None
+
+
+def replace_file(
+    path: str,
+    take: Callable[[], bytes],
+    owner: tuple[int, int],
+    mode: int,
+    modified: float | None,
+) -> None:
+    """Write beside the path and rename, so that an interrupted write leaves the old file."""
+    draft = f"{os.path.dirname(path)}/.cloche-{os.urandom(8).hex()}"
+    fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        while view := memoryview(take()):
+            while view:
+                view = view[os.write(fd, view) :]
+        os.fchown(fd, *owner)
+        os.fchmod(fd, mode)
+        if modified is not None:
+            os.utime(fd, (modified, modified))
+        os.rename(draft, path)
+    except BaseException:
+        os.unlink(draft)
+        raise
+    finally:
+        os.close(fd)
+
+
+def read(stream: Stream, request: Message) -> Message:
+    _, path = target(request)
+    # Opening a FIFO must not hang, and opening a terminal must not adopt it.
+    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    try:
+        mode = os.fstat(fd).st_mode
+        if not stat.S_ISREG(mode):
+            what = "a folder" if stat.S_ISDIR(mode) else "not a regular file"
+            raise Refusal("file_error", f"{path} is {what}")
+        while data := os.read(fd, frames.CHUNK):
+            stream.send(data)
+    finally:
+        os.close(fd)
+    return {}
+
+
+def write(stream: Stream, request: Message) -> Message:
+    """A file that is replaced keeps its mode and its owner; a link is written through."""
+    account, path = target(request)
+    path = os.path.realpath(path)
+    make_folders(os.path.dirname(path), account)
+    owner, mode = (account.uid, account.gid), 0o644
+    if os.path.exists(path):
+        old = os.stat(path)
+        if not stat.S_ISREG(old.st_mode):
+            raise Refusal("file_error", f"{path} exists, and is not a regular file")
+        owner, mode = (old.st_uid, old.st_gid), stat.S_IMODE(old.st_mode)
+    if request.get("mode") is not None:
+        mode = request["mode"]
+    replace_file(path, stream.receive, owner, mode, request.get("modified"))
+    return entry(path)
+
+
+def list_folder(stream: Stream, request: Message) -> Message:
+    _, path = target(request)
+    after = request.get("after") or ""
+    names = sorted(name for name in os.listdir(path) if name > after)
+    page, size, more = [], 0, False
+    for name in names:
+        if len(page) == request["limit"] or size > frames.MAX_PAYLOAD // 2:
+            more = True
+            break
+        try:
+            page.append(entry(os.path.join(path, name)))
+        except FileNotFoundError:
+            continue
+        size += len(frames.pack(page[-1]))
+    return {"entries": page, "more": more}
+
+
+def describe(stream: Stream, request: Message) -> Message:
+    _, path = target(request)
+    return entry(os.path.realpath(path) if request.get("follow") else path)
+
+
+def mkdir(stream: Stream, request: Message) -> Message:
+    account, path = target(request)
+    make_folders(path, account)
+    return entry(path)
+
+
+def move(stream: Stream, request: Message) -> Message:
+    _, source = target(request)
+    account, destination = target(request, "to")
+    status = os.lstat(source)
+    make_folders(os.path.dirname(destination), account)
+    try:
+        os.rename(source, destination)
+    except OSError as error:
+        if error.errno != errno.EXDEV or os.path.isdir(destination):
+            raise Refusal("file_error", f"{source} to {destination}: {error.strerror}") from None
+        import shutil
+
+        shutil.move(source, destination)
+        for folder, folders, names in os.walk(destination):
+            for name in folders + names:
+                os.lchown(f"{folder}/{name}", status.st_uid, status.st_gid)
+        os.lchown(destination, status.st_uid, status.st_gid)
+    return entry(destination)
+
+
+def remove(stream: Stream, request: Message) -> Message:
+    _, path = target(request)
+    if not stat.S_ISDIR(os.lstat(path).st_mode):
+        os.unlink(path)
+    elif not request["recursive"]:
+        if os.listdir(path):
+            raise Refusal("file_error", f"{path} is not empty: remove it recursively")
+        os.rmdir(path)
+    elif os.path.realpath(path) == "/":
+        raise Refusal("invalid_argument", "the root folder can't be removed")
+    else:
+        import shutil
+
+        shutil.rmtree(path)
+    return {}

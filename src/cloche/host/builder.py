@@ -1,0 +1,44 @@
+"""Runs an image's build script in a machine that exists for that alone."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+from collections import deque
+
+from cloche.engines.interface import Engine, MachineSpec, Size
+from cloche.errors import SetupError
+from cloche.host import agent_code
+from cloche.host.guest import Guest, destroyed_after
+from cloche.host.replies import Exit, checked
+from cloche.images.first_use import Build
+from cloche.wire import frames
+
+_DEADLINE = 3 * 3600
+_ROUTINE = ("Preparing ", "Selecting ", "Setting up ", "Unpacking ", "update-alternatives: ")
+
+
+async def run_build(engine: Engine, chosen_build: str | None, build: Build) -> None:
+    size = Size(cpus=min(len(os.sched_getaffinity(0)), 4))
+    spec = MachineSpec(chosen_build or build.runsc, build.image, size, 1024, agent_code.argv())
+    request = {"cmd": ["/bin/sh", "-c", build.script], "env": build.env, "timeout": _DEADLINE}
+    last_lines: deque[str] = deque(maxlen=20)
+    partial = b""
+    async with destroyed_after(await Guest.boot(engine, spec)) as guest:
+        opened = guest.channel.open("spawn", id="build", user="root", stdin=False, **request)
+        with contextlib.closing(opened) as stream:
+            while frame := await stream.receive():
+                kind, payload = frame
+                if kind == frames.DATA and payload[:1] == b"\x01":
+                    await asyncio.to_thread(build.stdout.write, payload[1:])
+                elif kind == frames.DATA:
+                    *lines, partial = (partial[-4096:] + payload[1:]).split(b"\n")
+                    for line in lines:
+                        build.on_stderr_line(text := line.decode(errors="replace"))
+                        if not text.startswith(_ROUTINE):
+                            last_lines.append(text)
+            ending = checked(Exit, stream.outcome())
+    if ending.exit_code:
+        said = "\n".join(last_lines)
+        raise SetupError(f"the image's build ended with {ending.exit_code}:\n{said}")

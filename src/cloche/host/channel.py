@@ -1,0 +1,224 @@
+"""The host's end of the protocol: requests to one agent, each on a stream of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import secrets
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from cloche.errors import ClocheError, GuestError, InvalidArgumentError, LimitError
+from cloche.host.pipes_unsafe import Pipes
+from cloche.host.replies import refusal
+from cloche.wire import frames
+from cloche.wire.frames import ProtocolError
+from cloche.wire.session import MAX_STREAMS, Session
+
+Message = dict[str, Any]
+
+ANSWER_DEADLINE = 60
+_MAX_UNWRITTEN = 64 << 20
+_PAUSE_AT_UNWRITTEN = 4 << 20
+_MAX_STRAY_BYTES = 8 << 20
+# Time in the server's loop that one guest's frames may take before the others get a turn.
+_SLICE = 0.005
+
+
+class Stream:
+    def __init__(self, channel: Channel, number: int) -> None:
+        self._channel, self._number = channel, number
+        self.inbox: deque[tuple[int, bytes]] = deque()
+        self.changed = asyncio.Event()
+        self.closing: bytes | None = None
+        self._taken: int | None = None
+
+    async def _change(self) -> None:
+        if self._channel.failure:
+            raise self._channel.failure
+        self.changed.clear()
+        await self.changed.wait()
+
+    async def send(self, data: bytes) -> None:
+        """Raises the agent's refusal, if it has closed the stream with one."""
+        channel = self._channel
+        for start in range(0, len(data), frames.CHUNK):
+            piece = data[start : start + frames.CHUNK]
+            while channel.is_congested():
+                await asyncio.sleep(0.005)
+            while not channel.session.can_send(self._number, len(piece)):
+                if self.closing is not None:
+                    self.outcome()
+                    raise GuestError("the sandbox stopped reading")
+                await self._change()
+            channel.write(channel.session.send(self._number, frames.DATA, piece))
+
+    def end(self) -> None:
+        self._channel.write(self._channel.session.end(self._number))
+
+    async def receive(self) -> tuple[int, bytes] | None:
+        """The next (kind, payload), or None once closed. Asking gives credit for the last one."""
+        if self._taken is not None:
+            self._channel.write(self._channel.session.consumed(self._number, self._taken))
+            self._taken = None
+        while not self.inbox:
+            if self.closing is not None:
+                return None
+            await self._change()
+        self._taken = len(self.inbox[0][1])
+        return self.inbox.popleft()
+
+    def outcome(self) -> Message:
+        """Precondition: receive() has returned None."""
+        message = decoded(self.closing or b"")
+        if "error" in message:
+            raise refusal(message)
+        return message
+
+    async def finish(self) -> Message:
+        if await self.receive():
+            raise GuestError("the sandbox sent data that was not asked for")
+        return self.outcome()
+
+    def close(self) -> None:
+        if self._channel.streams.pop(self._number, None):
+            self._channel.write(self._channel.session.close(self._number, b"{}"))
+
+
+class Channel:
+    def __init__(self, ends: tuple[int, int]) -> None:
+        self.session = Session(secrets.token_bytes(frames.EPOCH_BYTES), is_host=True)
+        self.streams: dict[int, Stream] = {}
+        self.failure: ClocheError | None = None
+        self.on_violation: Callable[[str], None] = self._refuse
+        self._pipes = Pipes(ends, self._on_data, self._on_end)
+        self._buffer = bytearray()
+        self._greeted = False
+        self._stray_bytes = 0
+        self._held: list[bytes] | None = None
+        self._agent_held = asyncio.Event()
+
+    def greet(self, preamble: bytes = b"") -> None:
+        """Requests may follow at once, without waiting for the agent's greeting."""
+        self._pipes.write(preamble + frames.hello(self.session.epoch))
+
+    def write(self, data: bytes) -> None:
+        if self._held is not None:
+            self._held.append(data)
+        elif self._pipes.unwritten > _MAX_UNWRITTEN:
+            self._violated("the agent stopped reading its channel")
+        else:
+            self._pipes.write(data)
+
+    def is_congested(self) -> bool:
+        busy = self._held is not None or self._pipes.unwritten > _PAUSE_AT_UNWRITTEN
+        return busy and not self.failure
+
+    def open(self, op: str, **arguments: object) -> Stream:
+        """The caller closes the stream."""
+        if self.failure:
+            raise self.failure
+        request = frames.pack({"op": op, **arguments})
+        if len(request) > frames.MAX_PAYLOAD:
+            raise InvalidArgumentError(
+                f"the command and its environment take over {frames.MAX_PAYLOAD >> 10} KiB",
+                "Put large input in a file, or on standard input.",
+            )
+        if self.session.is_full():
+            raise LimitError(f"the sandbox has {MAX_STREAMS} commands and transfers under way")
+        number, data = self.session.open(request)
+        stream = self.streams[number] = Stream(self, number)
+        self.write(data)
+        return stream
+
+    async def call(
+        self, op: str, patience: float = ANSWER_DEADLINE, **arguments: object
+    ) -> Message:
+        with contextlib.closing(self.open(op, **arguments)) as stream:
+            try:
+                return await asyncio.wait_for(stream.finish(), patience)
+            except asyncio.TimeoutError:
+                raise GuestError(f"the sandbox did not answer in {patience:g} s") from None
+
+    @contextlib.asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """Nothing crosses the channel meanwhile, so a checkpoint holds no half of a frame."""
+        self._agent_held.clear()
+        self.write(self.session.signal(frames.HOLD))
+        self._held = backlog = []
+        try:
+            try:
+                if not self.failure:
+                    await asyncio.wait_for(self._agent_held.wait(), ANSWER_DEADLINE)
+            except asyncio.TimeoutError:
+                raise GuestError(f"the sandbox did not answer in {ANSWER_DEADLINE} s") from None
+            if self.failure:
+                raise self.failure
+            yield
+        finally:
+            self._held = None
+            self._pipes.write(b"".join([self.session.signal(frames.RESUME), *backlog]))
+
+    def close(self, failure: ClocheError) -> None:
+        """All that waits on the channel, now or later, gets this error."""
+        self.failure = self.failure or failure
+        self._pipes.close()
+        self._agent_held.set()
+        for stream in self.streams.values():
+            stream.changed.set()
+
+    def _on_end(self) -> None:
+        # Whoever watches the machine will close the channel, with the reason.
+        self._pipes.rest(1)
+
+    def _on_data(self, data: bytes) -> None:
+        self._buffer += data
+        started = time.monotonic()
+        try:
+            if self._greeted or self._find_greeting(len(data)):
+                while not self.failure and (frame := self.session.receive(self._buffer)):
+                    self._dispatch(*frame)
+        except ProtocolError as error:
+            self._violated(str(error))
+        if (spent := time.monotonic() - started) > _SLICE:
+            self._pipes.rest(spent * 4)
+
+    def _find_greeting(self, count: int) -> bool:
+        if greeting := frames.take_hello(self._buffer, self.session.epoch):
+            if greeting[1] > frames.VERSION:
+                raise ProtocolError(f"protocol version {greeting[1]}, from a newer release")
+            self._greeted = True
+            return True
+        self._stray_bytes += count
+        if self._stray_bytes > _MAX_STRAY_BYTES:
+            raise ProtocolError("no greeting")
+        return False
+
+    def _dispatch(self, kind: int, number: int, payload: bytes) -> None:
+        if kind == frames.HELD:
+            self._agent_held.set()
+        elif kind == frames.OPEN:
+            self.write(self.session.close(number, frames.pack({"error": "unsupported"})))
+        elif stream := self.streams.get(number):
+            if kind == frames.CLOSE:
+                stream.closing = payload
+                del self.streams[number]
+            elif kind in (frames.DATA, frames.NOTE):
+                stream.inbox.append((kind, payload))
+            stream.changed.set()
+
+    def _violated(self, reason: str) -> None:
+        self._pipes.close()
+        self.on_violation(reason)
+
+    def _refuse(self, reason: str) -> None:
+        self.close(GuestError(f"the sandbox broke the protocol: {reason}"))
+
+
+def decoded(payload: bytes) -> Message:
+    try:
+        return frames.unpack(payload)
+    except ProtocolError as error:
+        raise GuestError(f"the sandbox sent {error}") from None

@@ -1,0 +1,198 @@
+"""Starts a sandbox's commands, and follows each until its end is stored."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from dataclasses import dataclass
+
+from cloche.errors import (
+    ClocheError,
+    GuestError,
+    InvalidArgumentError,
+    ProcessNotFoundError,
+    ServerUnavailableError,
+    WrongStateError,
+)
+from cloche.host.channel import ANSWER_DEADLINE, Channel, Stream, decoded
+from cloche.host.journal import Journal
+from cloche.host.process import Process, ProcessInfo
+from cloche.host.replies import Attached, Exit, checked
+from cloche.system.storage import full_disk_explained
+from cloche.system.tasks import Tasks
+from cloche.wire import frames
+
+_SHOWN_CHARACTERS = 4096
+
+
+@dataclass(frozen=True)
+class CommandSpec:
+    cmd: str | list[str]
+    cwd: str | None
+    env: dict[str, str]
+    user: str | None
+    stdin: bytes | bool
+    timeout: float | None
+    pty: tuple[int, int] | None
+
+
+class Commands:
+    def __init__(self, journal: Journal, channel: Channel, env: dict[str, str]) -> None:
+        self._journal, self._channel, self._env = journal, channel, env
+        self._tasks = Tasks()
+
+    def follow_inherited(self) -> None:
+        """Take up the commands that were running under an earlier server, or in a clone's source."""
+        for process in self._journal.running():
+            stream = self._channel.open("attach", id=process.id, offset=process.log.end)
+            self._tasks.spawn(self._follow(process, stream))
+
+    async def start(self, process_id: str, spec: CommandSpec) -> Process:
+        """A repeated id is a retry, and gets the command that the first try started."""
+        if process := self._journal.processes.get(process_id):
+            if process.info().cmd != _shown(spec.cmd):
+                raise InvalidArgumentError("this Idempotency-Key was used for another command")
+            # If the agent never heard of it, the first try was lost with its server.
+            with contextlib.suppress(ProcessNotFoundError):
+                await _acknowledgement(process)
+        if not (process := self._journal.processes.get(process_id)):
+            process = self._spawn(process_id, spec)
+        if isinstance(spec.stdin, bytes):
+            self._tasks.spawn(self._supply(process, spec.stdin))
+        await _acknowledgement(process)
+        return process
+
+    def _spawn(self, process_id: str, spec: CommandSpec) -> Process:
+        info = ProcessInfo(
+            id=process_id, cmd=_shown(spec.cmd), pty=bool(spec.pty), started=time.time()
+        )
+        # The record comes first, so that no command can run that a later server knows nothing of.
+        with full_disk_explained():
+            process = self._journal.add(info)
+        request = vars(spec) | {"env": self._env | spec.env, "stdin": spec.stdin is not False}
+        try:
+            stream = self._channel.open("spawn", id=process_id, **request)
+        except ClocheError:
+            self._journal.remove(process)
+            raise
+        self._tasks.spawn(self._follow(process, stream))
+        return process
+
+    async def _supply(self, process: Process, data: bytes) -> None:
+        # A command need not read its input.
+        with contextlib.suppress(ClocheError):
+            await self.write(process.id, data, key="given", then_close=True)
+
+    async def _follow(self, process: Process, stream: Stream) -> None:
+        info = process.info()
+        try:
+            with contextlib.closing(stream):
+                await self._store_output(process, stream)
+                ending = checked(Exit, stream.outcome())
+            info.state, info.exit_code, info.signal = "ended", ending.exit_code, ending.signal
+            info.end_reason = ending.end_reason
+        except ServerUnavailableError:
+            process.log.seal()
+            return
+        except ClocheError as error:
+            if not process.acknowledged.is_set() and not self._channel.failure:
+                process.refusal = error
+                self._journal.remove(process)
+            info.state, info.end_reason = "lost", error.code
+            mark_finished(process, save=not process.refusal)
+            return
+        if mark_finished(process):
+            # The reply to the caller goes first.
+            await asyncio.sleep(0.01)
+            with contextlib.suppress(ClocheError):
+                await self._channel.call("forget", id=process.id)
+
+    async def _store_output(self, process: Process, stream: Stream) -> None:
+        log, offset = process.log, 0
+        while frame := await stream.receive():
+            kind, payload = frame
+            if kind == frames.NOTE:
+                attached = checked(Attached, decoded(payload))
+                process.info().pid, offset = attached.pid, attached.offset
+                if offset > log.end:
+                    log.skip_to(offset)
+                process.acknowledged.set()
+                continue
+            if fresh := payload[1 + log.end - offset :]:
+                log.append(payload[0], fresh)
+                process.announce()
+                self._journal.grew(len(fresh))
+                await process.keep_within(self._journal.output_limit)
+            offset += len(payload[1:])
+
+    async def write(self, process_id: str, data: bytes, key: str | None, then_close: bool) -> None:
+        """Returns when the command's pipe has taken the data."""
+        if self._journal.find(process_id).info().state == "ended":
+            if data:
+                raise WrongStateError("the command has ended", "Start another.")
+            return
+        starts = range(0, len(data) or 1, frames.CHUNK)
+        for start in starts:
+            close = then_close and start == starts[-1]
+            opened = self._channel.open(
+                "input", id=process_id, key=key and f"{key}/{start}", close=close
+            )
+            with contextlib.closing(opened) as stream:
+                await stream.send(data[start : start + frames.CHUNK])
+                stream.end()
+                await stream.finish()
+
+    async def signal(self, process_id: str, number: int) -> None:
+        await self._if_running("signal", process_id, number=number)
+
+    async def resize(self, process_id: str, rows: int, cols: int) -> None:
+        await self._if_running("resize", process_id, rows=rows, cols=cols)
+
+    async def _if_running(self, op: str, process_id: str, **arguments: int) -> None:
+        if self._journal.find(process_id).info().state != "ended":
+            with contextlib.suppress(ProcessNotFoundError):
+                await self._channel.call(op, id=process_id, **arguments)
+
+    async def kill(self, process_id: str) -> None:
+        await self._channel.call("kill", id=self._journal.find(process_id).id)
+
+    async def close(self) -> None:
+        """Precondition: the channel is closed, so each follower ends by itself."""
+        await self._tasks.drain(0.5)
+
+
+def mark_finished(process: Process, *, save: bool = True) -> bool:
+    """Returns whether the end is on disk. If not, the agent keeps it for the next server."""
+    process.info().ended = time.time()
+    process.log.seal()
+    process.acknowledged.set()
+    process.finished.set()
+    process.announce()
+    try:
+        if save:
+            process.save()
+    except OSError:
+        return False
+    return save
+
+
+async def _acknowledgement(process: Process) -> None:
+    try:
+        await asyncio.wait_for(process.acknowledged.wait(), ANSWER_DEADLINE)
+    except asyncio.TimeoutError:
+        raise GuestError(f"the sandbox did not answer in {ANSWER_DEADLINE} s") from None
+    if process.refusal:
+        raise process.refusal
+
+
+def _shown(cmd: str | list[str]) -> str | list[str]:
+    """Records are held in memory, so a very long command is recorded by its beginning."""
+    if isinstance(cmd, str):
+        return cmd[:_SHOWN_CHARACTERS]
+    words, left = [], _SHOWN_CHARACTERS
+    for word in cmd:
+        if left > 0:
+            words.append(word[:left])
+            left -= len(word) + 1
+    return words

@@ -1,0 +1,87 @@
+"""All of one sandbox's commands on disk: kept in bounds, loaded again, and handed to clones."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections import defaultdict
+from pathlib import Path
+
+from cloche.errors import ClocheError, ProcessNotFoundError
+from cloche.host.process import Process, ProcessInfo, ProcessRecord
+from cloche.system.storage import read_record
+
+MAX_RECORDS = 2000
+_BUDGET_IN_COMMANDS = 4
+
+
+class Journal:
+    def __init__(self, folder: Path, output_limit: int) -> None:
+        self._folder, self.output_limit = folder, output_limit
+        self.processes: dict[str, Process] = {}
+        self._unchecked = 0
+
+    def load(self) -> None:
+        self._folder.mkdir(exist_ok=True)
+        starts, infos = defaultdict(list), []
+        for path in self._folder.iterdir():
+            if path.suffix == ".json":
+                # One that a power cut left empty is of a command that the power cut ended.
+                with contextlib.suppress(ClocheError):
+                    infos.append(read_record(ProcessRecord, path).info)
+            elif path.suffix[1:].isdigit():
+                starts[path.stem].append(int(path.suffix[1:]))
+        for info in sorted(infos, key=lambda each: each.started):
+            process = self.processes[info.id] = Process(self._folder, info)
+            running = info.state == "running"
+            process.log.load(starts[info.id], None if running else info.output_bytes)
+            if not running:
+                process.acknowledged.set()
+                process.finished.set()
+
+    def find(self, process_id: str) -> Process:
+        if process := self.processes.get(process_id):
+            return process
+        raise ProcessNotFoundError(f"the sandbox has no command {process_id!r}")
+
+    def running(self) -> list[Process]:
+        return [each for each in self.processes.values() if not each.finished.is_set()]
+
+    def add(self, info: ProcessInfo) -> Process:
+        process = Process(self._folder, info)
+        process.save()
+        self.processes[info.id] = process
+        if len(self.processes) > MAX_RECORDS:
+            ended = (each for each in self.processes.values() if each.finished.is_set())
+            if oldest := next(ended, None):
+                self.remove(oldest)
+        return process
+
+    def remove(self, process: Process) -> None:
+        self.processes.pop(process.id, None)
+        process.erase()
+
+    def grew(self, count: int) -> None:
+        """Over the sandbox's budget, ended commands lose their output first, the oldest first."""
+        self._unchecked += count
+        if self._unchecked < 1 << 20:
+            return
+        self._unchecked = 0
+        everything = list(self.processes.values())
+        excess = sum(each.log.size for each in everything) - _BUDGET_IN_COMMANDS * self.output_limit
+        if excess <= 0:
+            return
+        everything.sort(key=lambda p: (0, 0) if p.finished.is_set() else (1, -p.log.size))
+        for process in everything:
+            excess -= process.log.size
+            while excess + process.log.size > 0 and process.log.drop_oldest(process.needed_from()):
+                pass
+            excess += process.log.size
+
+    def export_running(self, folder: Path) -> None:
+        """What a clone needs in order to go on with the commands that it inherits."""
+        folder.mkdir()
+        for process in self.running():
+            process.save(folder)
+            for segment in process.log.seal():
+                os.link(segment, folder / segment.name)

@@ -1,0 +1,75 @@
+"""Guests of the default makeup, restored ahead of demand. Each is handed out once."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable
+
+from cloche.errors import ClocheError
+from cloche.host.guest import Guest, destroyed_after
+from cloche.host.sandbox import Makeup
+from cloche.host.templates import Templates, warm
+from cloche.system.tasks import Tasks, all_settled
+
+# A claim is usually followed by a command, which should not have to share the CPU with a refill.
+_REFILL_DELAY = 0.1
+_RETRY_DELAY = 10
+log = logging.getLogger(__name__)
+
+
+class Pool:
+    def __init__(self, templates: Templates, size: int, check_room: Callable[[], None]) -> None:
+        self.size = size
+        self._templates, self._check_room = templates, check_room
+        self._makeup: Makeup | None = None
+        self._ready: deque[Guest] = deque()
+        self._wanted = asyncio.Event()
+        self._tasks = Tasks()
+
+    def __len__(self) -> int:
+        return len(self._ready)
+
+    def open(self, makeup: Makeup) -> None:
+        if self._makeup is None and self.size:
+            self._makeup = makeup
+            self._tasks.spawn(self._keep_full(makeup))
+
+    def take(self, makeup: Makeup) -> Guest | None:
+        if makeup != self._makeup or not self._ready:
+            return None
+        self._wanted.set()
+        return self._ready.popleft()
+
+    async def _keep_full(self, makeup: Makeup) -> None:
+        while True:
+            await asyncio.sleep(_REFILL_DELAY)
+            while len(self._ready) < self.size:
+                try:
+                    await self._add(makeup)
+                except (ClocheError, OSError, asyncio.TimeoutError) as error:
+                    log.warning("the pool can't be filled: %s", error)
+                    await asyncio.sleep(_RETRY_DELAY)
+            self._wanted.clear()
+            await self._wanted.wait()
+
+    async def _add(self, makeup: Makeup) -> None:
+        self._check_room()
+        guest = await self._templates.restore(makeup)
+        async with destroyed_after(guest, only_on_failure=True):
+            # A machine's first command pays for faulting its memory back in.
+            await warm(guest)
+        guest.on_end = lambda reason: self._discard(guest)
+        self._ready.append(guest)
+
+    def _discard(self, guest: Guest) -> None:
+        if guest in self._ready:
+            self._ready.remove(guest)
+            self._tasks.spawn(guest.destroy())
+            self._wanted.set()
+
+    async def close(self) -> None:
+        await self._tasks.drain(0)
+        guests, self._ready = self._ready, deque()
+        await all_settled(guest.destroy() for guest in guests)

@@ -1,0 +1,132 @@
+"""One sandbox on this host: its record, its guest while that lives, and its commands."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from cloche.engines.interface import Size
+from cloche.errors import ClocheError, ServerUnavailableError
+from cloche.host.commands import Commands, mark_finished
+from cloche.host.files import Files
+from cloche.host.guest import Guest, ended_error
+from cloche.host.journal import Journal
+from cloche.system.storage import Record, dump_record, remove_tree, write_file
+
+RECORD = "sandbox.json"
+MEMORY, PROCESSES = "memory", "processes"
+
+
+class Makeup(BaseModel, frozen=True):
+    """What a machine is made of. A checkpoint restores only into the same."""
+
+    engine: str
+    build: str
+    image: str
+    size: Size
+
+
+class SandboxRecord(Record):
+    makeup: Makeup
+    env: dict[str, str]
+    machine_id: str
+    end_reason: str | None = None
+
+
+class Sandbox:
+    def __init__(
+        self, folder: Path, record: SandboxRecord, guest: Guest | None, output_limit: int
+    ) -> None:
+        self.id, self.record = folder.name, record
+        self.journal = Journal(folder / PROCESSES, output_limit)
+        self._folder, self._guest = folder, guest
+        self._commands = guest and Commands(self.journal, guest.channel, record.env)
+        self._saving = asyncio.Lock()
+
+    async def begin(self, max_tasks: int, inherited: Path | None) -> None:
+        """Give a newly restored machine its identity and its place on disk."""
+        (self._folder / PROCESSES).mkdir(mode=0o700, parents=True)
+        for path in inherited.iterdir() if inherited else ():
+            _link_or_copy(path, self._folder / PROCESSES / path.name)
+        self._save()
+        self.journal.load()
+        await self.guest.settle(self.id, max_tasks, list(self.journal.processes))
+        self.commands.follow_inherited()
+
+    async def resume(self) -> None:
+        """Take over from an earlier server."""
+        self.journal.load()
+        if self._commands:
+            self._commands.follow_inherited()
+        else:
+            await self.end(self.record.end_reason or "lost")
+
+    @property
+    def guest(self) -> Guest:
+        if self._guest is None or self._guest.end_reason:
+            raise self.why_ended()
+        return self._guest
+
+    @property
+    def commands(self) -> Commands:
+        if self._commands is None or self.guest.end_reason:
+            raise self.why_ended()
+        return self._commands
+
+    def why_ended(self) -> ClocheError:
+        return ended_error(
+            self.record.end_reason or (self._guest and self._guest.end_reason) or "lost"
+        )
+
+    def files(self, user: str | None) -> Files:
+        return Files(self.guest.channel, user)
+
+    async def checkpoint(self, folder: Path) -> None:
+        """Fill an empty folder with all that clones are made from."""
+        async with self._saving, self.guest.channel.held():
+            self.journal.export_running(folder / PROCESSES)
+            (folder / MEMORY).mkdir()
+            try:
+                await self.guest.machine.checkpoint(folder / MEMORY)
+            except ClocheError:
+                if self._guest and self._guest.end_reason:
+                    raise self.why_ended() from None
+                raise
+
+    async def end(self, reason: str) -> None:
+        """Free the machine. Commands' output stays readable."""
+        if not self.record.end_reason:
+            self.record.end_reason = reason
+            with contextlib.suppress(OSError):
+                self._save()
+        if self._guest and self._commands:
+            await self._guest.destroy()
+            await self._commands.close()
+        for process in self.journal.running():
+            process.info().state, process.info().end_reason = "lost", "sandbox_ended"
+            mark_finished(process)
+
+    async def delete(self) -> None:
+        await self.end("deleted")
+        await remove_tree(self._folder)
+
+    async def let_go(self) -> None:
+        if self._guest and self._commands:
+            self._guest.let_go(ServerUnavailableError("the server is stopping"))
+            await self._commands.close()
+
+    def _save(self) -> None:
+        write_file(self._folder / RECORD, dump_record(self.record), durable=False)
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    """None of these files is ever changed in place."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)

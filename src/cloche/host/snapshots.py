@@ -1,0 +1,130 @@
+"""Snapshots on disk: flat folders that describe themselves. docs/snapshots.md has the format."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+from collections import Counter
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from cloche.errors import SnapshotUnusableError
+from cloche.host.factory import Factory
+from cloche.host.guest import destroyed_after
+from cloche.host.layers import export_layer
+from cloche.host.sandbox import MEMORY, PROCESSES, Makeup, Sandbox
+from cloche.system import storage
+from cloche.system.processes_unsafe import cpu_features
+from cloche.wire import frames
+
+LAYER, MANIFEST = "files.tar.zst", "manifest.json"
+_BEYOND_HELP = "Put the missing or damaged part back from a backup, or delete the snapshot."
+
+
+class Manifest(storage.Record):
+    makeup: Makeup
+    engine_version: str
+    protocol: int
+    architecture: str
+    cpu_features: list[str]
+    env: dict[str, str]
+    memory: bool
+    checksums: dict[str, str]
+    size_bytes: int
+
+
+class Snapshots:
+    def __init__(self, folder: Path, scratch: Path, factory: Factory) -> None:
+        self._folder, self._scratch, self._factory = folder, scratch, factory
+        self._verified: dict[Path, tuple[int, int]] = {}
+        self._in_use: Counter[str] = Counter()
+
+    async def take(self, sandbox: Sandbox, key: str, memory: bool) -> Manifest:
+        """The files are read from a clone, so that they are of one moment and the source goes on."""
+        makeup = sandbox.record.makeup
+        async with storage.draft_folder(self._scratch) as draft:
+            await sandbox.checkpoint(draft)
+            clone = await self._factory.restore(makeup, draft / MEMORY)
+            async with destroyed_after(clone):
+                await clone.channel.call("kill_all")
+                await export_layer(clone, draft / LAYER, makeup.size.disk_mib)
+            for part in () if memory else (MEMORY, PROCESSES):
+                await storage.remove_tree(draft / part)
+            parts = [path for path in sorted(draft.rglob("*")) if path.is_file()]
+            digests = await asyncio.to_thread(lambda: [storage.sha256(path) for path in parts])
+            manifest = Manifest(
+                makeup=makeup,
+                engine_version=await self._factory.engine.version(makeup.build),
+                protocol=frames.VERSION,
+                architecture=os.uname().machine,
+                cpu_features=list(cpu_features()),
+                env=sandbox.record.env,
+                memory=memory,
+                checksums={
+                    str(p.relative_to(draft)): d for p, d in zip(parts, digests, strict=True)
+                },
+                size_bytes=sum(path.stat().st_size for path in parts),
+            )
+            (draft / MANIFEST).write_text(storage.dump_record(manifest))
+            await asyncio.to_thread(storage.publish, draft, self._folder / key)
+        return manifest
+
+    def manifest(self, key: str) -> Manifest:
+        try:
+            return storage.read_record(
+                Manifest, self._folder / key / MANIFEST, SnapshotUnusableError
+            )
+        except FileNotFoundError:
+            raise SnapshotUnusableError(f"snapshot {key} has no {MANIFEST}", _BEYOND_HELP) from None
+
+    @contextlib.asynccontextmanager
+    async def opened(self, key: str, memory: bool) -> AsyncIterator[Path]:
+        """The snapshot's folder, checked as far as this use needs, and safe from deletion."""
+        self._in_use[key] += 1
+        try:
+            manifest = self.manifest(key)
+            if not self._factory.assets.image(manifest.makeup.image).exists():
+                message = f"the snapshot's image {manifest.makeup.image} is not on this host"
+                raise SnapshotUnusableError(message, _BEYOND_HELP)
+            if memory and (reason := self._why_not_runnable(manifest)):
+                raise SnapshotUnusableError(f"the snapshot's memory can't run here: {reason}")
+            for name, digest in manifest.checksums.items():
+                if (name != LAYER) == memory and not await self._matches(key, name, digest):
+                    hint = None if memory else _BEYOND_HELP
+                    raise SnapshotUnusableError(f"the snapshot's {name} is damaged", hint)
+            yield self._folder / key
+        finally:
+            self._in_use[key] -= 1
+
+    def _why_not_runnable(self, manifest: Manifest) -> str | None:
+        engine, makeup = self._factory.engine, manifest.makeup
+        if makeup.engine != engine.name or not engine.has_build(makeup.build):
+            return f"it needs the build of {makeup.engine} {manifest.engine_version} that made it"
+        if manifest.protocol > frames.VERSION:
+            return "its agent is from a newer Cloche"
+        if manifest.architecture != os.uname().machine:
+            return f"it was made on {manifest.architecture}"
+        if lacking := sorted(set(manifest.cpu_features) - set(cpu_features())):
+            return f"this CPU lacks {', '.join(lacking)}"
+        return None
+
+    async def _matches(self, key: str, name: str, digest: str) -> bool:
+        """A file is read through once for each server, and again if it changes."""
+        path = self._folder / key / name
+        try:
+            stamp = (path.stat().st_size, path.stat().st_mtime_ns)
+            if self._verified.get(path) != stamp:
+                if await asyncio.to_thread(storage.sha256, path) != digest:
+                    return False
+                self._verified[path] = stamp
+        except OSError:
+            return False
+        return True
+
+    async def delete(self, key: str) -> None:
+        while self._in_use[key]:
+            await asyncio.sleep(0.02)
+        self._in_use.pop(key, None)
+        await storage.remove_tree(folder := self._folder / key)
+        self._verified = {p: s for p, s in self._verified.items() if not p.is_relative_to(folder)}

@@ -1,0 +1,75 @@
+"""Each makeup is booted once, warmed and checkpointed. Sandboxes are restored from that."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import os
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from cloche.errors import EngineError
+from cloche.host import agent_code
+from cloche.host.factory import Factory
+from cloche.host.guest import Guest, destroyed_after
+from cloche.host.sandbox import Makeup
+from cloche.system.processes_unsafe import cpu_features
+from cloche.system.storage import draft_folder, publish, remove_tree
+
+MAX_TEMPLATES = 16
+log = logging.getLogger(__name__)
+
+
+class Templates:
+    """They are a cache: any may be removed while no server runs."""
+
+    def __init__(self, folder: Path, scratch: Path, factory: Factory) -> None:
+        self._folder, self._scratch, self._factory = folder, scratch, factory
+        self._making: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._in_use: Counter[Path] = Counter()
+
+    def path(self, makeup: Makeup) -> Path:
+        key = f"{makeup.model_dump_json()} {agent_code.digest()} {cpu_features()}"
+        return self._folder / hashlib.sha256(key.encode()).hexdigest()[:24]
+
+    async def restore(self, makeup: Makeup) -> Guest:
+        path = self.path(makeup)
+        self._in_use[path] += 1
+        try:
+            if path.exists():
+                os.utime(path)
+                try:
+                    return await self._factory.restore(makeup, path)
+                except EngineError as error:
+                    log.warning("making template %s again: %s", path.name, error)
+                    await remove_tree(path)
+            async with self._making[path]:
+                if not path.exists():
+                    await self._make(makeup, path)
+            return await self._factory.restore(makeup, path)
+        finally:
+            self._in_use[path] -= 1
+
+    async def _make(self, makeup: Makeup, path: Path) -> None:
+        async with draft_folder(self._scratch) as draft:
+            async with destroyed_after(await self._factory.boot(makeup)) as guest:
+                await guest.settle("template", self._factory.max_tasks)
+                await warm(guest)
+                async with guest.channel.held():
+                    await guest.machine.checkpoint(draft)
+            await asyncio.to_thread(publish, draft, path)
+        oldest_first = sorted(self._folder.iterdir(), key=lambda each: each.stat().st_mtime)
+        for old in oldest_first[:-MAX_TEMPLATES]:
+            if not self._in_use[old]:
+                await remove_tree(old)
+
+
+async def warm(guest: Guest) -> None:
+    """Lightly: every file that a template has touched makes its restore slower."""
+    request = {"id": "warm", "cmd": ["true"], "env": {}, "stdin": False}
+    with contextlib.closing(guest.channel.open("spawn", **request)) as stream:
+        while await asyncio.wait_for(stream.receive(), 60):
+            pass
+    await guest.channel.call("forget", id="warm")

@@ -1,0 +1,1 @@
+"""Fetches engines and packages from Debian, and builds root images."""

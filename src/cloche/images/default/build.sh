@@ -1,0 +1,59 @@
+# Installs the default image. It runs as root in a sandbox whose root holds the files of every
+# package, and under /packages those that dpkg has yet to set up (see seed.py). It writes the
+# finished root to standard output as a tar stream.
+set -eu
+exec 3>&1 1>&2
+export DEBIAN_FRONTEND=noninteractive
+
+cat > /etc/dpkg/dpkg.cfg.d/cloche <<END
+force-unsafe-io
+path-exclude=/usr/share/doc/*
+path-include=/usr/share/doc/*/copyright
+path-exclude=/usr/share/info/*
+path-exclude=/usr/share/locale/*
+path-exclude=/usr/share/man/*
+END
+printf '#!/bin/sh\nexit 101\n' > /usr/sbin/policy-rc.d
+chmod 755 /usr/sbin/policy-rc.d
+chmod 1777 /tmp /var/tmp
+chmod 755 /var /var/lib /var/lib/dpkg /var/lib/dpkg/info
+chmod -R go+r /var/lib/dpkg
+cp /usr/share/base-passwd/passwd.master /etc/passwd
+cp /usr/share/base-passwd/group.master /etc/group
+
+mkdir /tmp/packages
+ln -s /packages/* /tmp/packages
+cd /tmp/packages
+dpkg --force-depends --install base-passwd_* base-files_* libc6_* mawk_* debconf_*
+rm base-passwd_* base-files_* libc6_* mawk_* debconf_*
+dpkg --force-depends --unpack ./*
+dpkg --configure --pending
+test -z "$(dpkg --audit)"
+apt-get check
+ldconfig
+cd /
+
+useradd --create-home --uid 1000 --shell /bin/bash --groups sudo user
+chmod 755 /home/user
+echo '%sudo ALL=(ALL:ALL) NOPASSWD: ALL' > /etc/sudoers.d/cloche
+chmod 440 /etc/sudoers.d/cloche
+# gVisor has no setuid, so sudo asks the agent.
+dpkg-divert --rename --divert /usr/bin/sudo.debian /usr/bin/sudo
+ln -s /.cloche/agent/sudo /usr/bin/sudo
+
+printf '[global]\nbreak-system-packages = true\ndisable-pip-version-check = true\n' > /etc/pip.conf
+printf '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n' > /etc/hosts
+printf 'Types: deb\nURIs: %s\nSuites: %s\nComponents: main\nSigned-By: %s\n' \
+    "$MIRROR" "$SUITE" /usr/share/keyrings/debian-archive-keyring.gpg \
+    > /etc/apt/sources.list.d/debian.sources
+: > /etc/hostname
+: > /etc/machine-id
+find /usr/share/doc -type f ! -name copyright -delete
+rm -rf /usr/share/info/* /usr/share/locale/* /usr/share/man/* /var/cache/apt/*.bin \
+    /var/cache/debconf/*-old /var/lib/dpkg/*-old /var/log/apt/* /var/log/*.log /tmp/*
+
+echo 'cloche:packing'
+# gVisor's overlay gives files and folders different devices, so mounts are left out by name.
+tar --create --directory / --numeric-owner --blocking-factor 128 --anchored \
+    --exclude ./packages --exclude ./proc --exclude ./dev --exclude ./sys --exclude ./.cloche \
+    --transform 's,^\.,image,S' . >&3

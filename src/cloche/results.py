@@ -1,0 +1,73 @@
+"""The plain values that the SDK returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, TypeVar
+
+T = TypeVar("T")
+
+
+def from_json(kind: type[T], values: Mapping[str, Any]) -> T:
+    """Fields that a newer server adds are left out."""
+    return kind(**{each.name: values[each.name] for each in fields(kind)})  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """How a command ended, and what it wrote.
+
+    `end_reason` is "exited", "signaled", "killed", "timeout", "out_of_memory" or "process_limit".
+    After a signal, `exit_code` is 128 + `signal`. If `truncated`, the output lacks its beginning.
+    """
+
+    process_id: str
+    exit_code: int
+    signal: int | None
+    end_reason: str
+    stdout_bytes: bytes = field(repr=False)
+    stderr_bytes: bytes = field(repr=False)
+    truncated: bool
+
+    @property
+    def stdout(self) -> str:
+        return self.stdout_bytes.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self.stderr_bytes.decode(errors="replace")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chunk:
+    """A piece of output. `offset` counts the bytes of both streams before it.
+
+    `skipped` bytes before this piece are no longer kept. A piece with no data says only that.
+    """
+
+    stream: Literal["stdout", "stderr"]
+    data: bytes
+    offset: int
+    skipped: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileEntry:
+    """`modified` is in seconds since 1970. `target` is where a symbolic link points."""
+
+    name: str
+    path: str
+    kind: Literal["file", "directory", "symlink", "other"]
+    size: int
+    mode: int
+    modified: float
+    target: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileEvent:
+    """A rename is a removal and a creation."""
+
+    kind: Literal["created", "modified", "removed"]
+    path: str

@@ -1,0 +1,189 @@
+"""One server for one home, from taking the lock to letting its sandboxes go."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import dataclasses
+import fcntl
+import gc
+import logging
+import logging.handlers
+import os
+import resource
+import signal
+import sys
+import time
+from collections.abc import Callable
+
+import uvloop
+
+from cloche.api.app import make_app
+from cloche.config import Config, load_config
+from cloche.control.access import new_key
+from cloche.control.plane import ControlPlane
+from cloche.control.store import Store
+from cloche.engines.gvisor.engine import GvisorEngine
+from cloche.errors import ClocheError, ConfigError, ServerUnavailableError
+from cloche.home import Home
+from cloche.host.host import Host
+from cloche.images.assets import Assets
+from cloche.server import delegation
+from cloche.server.listeners import Listeners, Tcp, bind_own_socket
+from cloche.system.cgroups import claim_cgroup
+from cloche.system.processes_unsafe import adopt_orphans
+from cloche.system.storage import full_disk_explained, write_file
+
+_MIN_KEY_LENGTH = 16
+log = logging.getLogger(__name__)
+
+
+class HomeInUseError(ServerUnavailableError):
+    """Another server holds the lock."""
+
+
+class Server:
+    def __init__(self, home: Home, config: Config, in_background: bool) -> None:
+        self.pid, self.in_background = os.getpid(), in_background
+        self._home, self._config = home, config
+        self._stopping = asyncio.Event()
+        self._loopback_url: str | None = None
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    async def run(self, tcp: Tcp | None, on_ready: Callable[[str], None]) -> None:
+        home = self._home
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self.stop)
+        async with contextlib.AsyncExitStack() as stack:
+            public = tcp and stack.enter_context(tcp.bind())
+            self._key = _own_key(home)
+            engine = GvisorEngine(home.machines, Assets(home.assets).runsc_builds, claim_cgroup())
+            store = Store(home.database)
+            stack.push_async_callback(store.close)
+            await store.open()
+            plane = await ControlPlane.open(store, Host(home, self._config, engine))
+            stack.push_async_callback(plane.close)
+            await plane.access.set_keys({"api-key": self._key, "CLOCHE_API_KEY": _given_key(tcp)})
+            self._listeners = Listeners(make_app(plane, self))
+            stack.push_async_callback(self._listeners.close)
+            self._listeners.add(bind_own_socket(home), None)
+            stack.callback(home.socket.unlink, missing_ok=True)
+            if public:
+                self._listeners.add(public, tcp)
+            if home.loopback_port.exists():
+                await self.open_loopback()
+            gc.freeze()
+            log.info("serving %s as process %d", home.root, self.pid)
+            on_ready(tcp.url(public) if tcp and public else str(home.socket))
+            await self._stopping.wait()
+
+    async def open_loopback(self) -> tuple[str, str]:
+        """The port is the same as last time, if that is still free."""
+        if not self._loopback_url:
+            try:
+                bound = Tcp(port=int(self._home.loopback_port.read_text())).bind()
+            except (OSError, ValueError, OverflowError, ConfigError):
+                bound = Tcp().bind()
+                write_file(self._home.loopback_port, f"{bound.getsockname()[1]}\n", durable=False)
+            self._listeners.add(bound, Tcp())
+            self._loopback_url = Tcp().url(bound)
+        return self._loopback_url, self._key
+
+
+def _own_key(home: Home) -> str:
+    if not home.api_key.exists():
+        write_file(home.api_key, new_key() + "\n", durable=True)
+    key = home.api_key.read_bytes().decode("utf-8-sig", errors="replace").strip()
+    return _checked_key(key, str(home.api_key))
+
+
+def _given_key(tcp: Tcp | None) -> str | None:
+    key = os.environ.get("CLOCHE_API_KEY", "").strip()
+    return _checked_key(key, "CLOCHE_API_KEY") if tcp and key else None
+
+
+def _checked_key(key: str, source: str) -> str:
+    if len(key) < _MIN_KEY_LENGTH or not (key.isascii() and key.isprintable()):
+        raise ConfigError(
+            f"{source} must hold {_MIN_KEY_LENGTH} or more ASCII characters",
+            "Remove it, and the server makes a key.",
+        )
+    return key
+
+
+def serve(
+    home: Home, tcp: Tcp | None, *, in_background: bool, on_ready: Callable[[str], None]
+) -> None:
+    config = load_config(home.config)
+    if tcp:
+        tcp = checked_tcp(home, tcp)
+    delegation.reenter_with_a_cgroup()
+    os.umask(0o077)
+    with full_disk_explained():
+        home.create()
+        home.lock.touch()
+        with home.lock.open("r+") as lock:
+            _take_lock(lock.fileno(), home)
+            with contextlib.suppress(OSError):
+                os.pwrite(lock.fileno(), b"%-10d\n" % os.getpid(), 0)
+            _prepare_process(home, in_background)
+            uvloop.run(_run(home, config, tcp, in_background, on_ready))
+
+
+def _take_lock(fd: int, home: Home) -> None:
+    # Clients hold the lock for an instant, to see whether a server does.
+    for _ in range(5):
+        with contextlib.suppress(BlockingIOError):
+            return fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.01)
+    message = f"another server is running for {home.root}"
+    raise HomeInUseError(message, "End it with `cloche server stop`.")
+
+
+def checked_tcp(home: Home, tcp: Tcp) -> Tcp:
+    """With TLS from config.toml, unless the command line names its own."""
+    if not (tcp.certificate or tcp.key):
+        tcp = dataclasses.replace(tcp, **load_config(home.config).tls.model_dump())
+    tcp.check()
+    return tcp
+
+
+async def _run(
+    home: Home,
+    config: Config,
+    tcp: Tcp | None,
+    in_background: bool,
+    on_ready: Callable[[str], None],
+) -> None:
+    await Server(home, config, in_background).run(tcp, on_ready)
+
+
+def _prepare_process(home: Home, in_background: bool) -> None:
+    handlers: list[logging.Handler] = [] if in_background else [logging.StreamHandler()]
+    handlers.append(logging.handlers.RotatingFileHandler(home.log, maxBytes=8 << 20, backupCount=1))
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", handlers=handlers)
+    logging.getLogger("cloche").setLevel(logging.INFO)
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    adopt_orphans()
+
+
+def main() -> None:
+    """The background server. It tells the client that started it how that went, on stdout."""
+
+    def report(text: str) -> None:
+        with contextlib.suppress(OSError):
+            os.write(1, text.encode(errors="backslashreplace"))
+        quiet = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(quiet, 1)
+        os.dup2(quiet, 2)
+
+    try:
+        serve(Home.from_environment(), None, in_background=True, on_ready=lambda _: report(""))
+    except HomeInUseError:
+        pass
+    except ClocheError as error:
+        report("\0".join((error.code, error.message, error.hint)))
+        sys.exit(1)
