@@ -1,4 +1,4 @@
-"""What is timed. Samples of Cloche and of the bare engine alternate, so both meet the same noise."""
+"""What is timed. Cloche and the bare engine take turns, so that both meet the same noise."""
 
 from __future__ import annotations
 
@@ -20,7 +20,12 @@ from cloche.images import runtime
 from cloche.images.assets import Assets
 from cloche.system.processes_unsafe import kib_fields
 
-_HOLD = "import os, time; held = os.urandom(1 << 20) * 256; print('ready', flush=True); time.sleep(7200)"
+_HOLD = """
+import os, time
+held = os.urandom(1 << 20) * 256
+print("ready", flush=True)
+time.sleep(7200)
+"""
 _FILE_BYTES = 512 << 20
 _MIN_MB_PER_S = 150
 _MAX_GROWTH_MIB = 32

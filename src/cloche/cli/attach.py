@@ -92,7 +92,7 @@ def _feed(process: Process) -> None:
 
 def _pass_signals_on(process: Process, tty: bool) -> None:
     """The first interrupt is the command's to handle. A second kills it."""
-    seen = []
+    seen: list[int] = []
 
     def pass_on(number: int, _: object) -> None:
         _in_thread(process.kill if seen else lambda: process.signal(number))

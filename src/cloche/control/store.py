@@ -36,7 +36,8 @@ class Store:
 
     async def close(self) -> None:
         if connection := self._connection:
-            await self._in_thread(lambda: (connection.close(), connection.engine.dispose()))
+            await self._in_thread(connection.close)
+            await self._in_thread(connection.engine.dispose)
         self._thread.shutdown()
 
     async def read(self, query: sa.Select[Any], **values: object) -> list[Row]:

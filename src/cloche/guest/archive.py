@@ -20,6 +20,8 @@ from cloche.wire import frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from cloche.guest.link import Message
 
 _DELETED, _REPLACED, _XATTR = "CLOCHE.deleted", "CLOCHE.replaced", "SCHILY.xattr."
@@ -42,13 +44,13 @@ class _Pipe(io.RawIOBase):
     def writable(self) -> bool:
         return True
 
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+    def readinto(self, buffer: Any) -> int:
         self._rest = self._rest or memoryview(self._stream.receive())
         count = min(len(buffer), len(self._rest))
         buffer[:count], self._rest = self._rest[:count], self._rest[count:]
         return count
 
-    def write(self, data: memoryview) -> int:  # type: ignore[override]
+    def write(self, data: Any) -> int:
         self._stream.send(piece := bytes(data[: frames.CHUNK]))
         return len(piece)
 
@@ -110,7 +112,7 @@ def _walk(root: int) -> Iterator[tuple[str, os.stat_result]]:
         yield name, status
 
 
-def _pack_opened(out: io.BufferedWriter, root: int, info: tarfile.TarInfo, as_layer: bool) -> None:
+def _pack_opened(out: io.BufferedIOBase, root: int, info: tarfile.TarInfo, as_layer: bool) -> None:
     fd = os.open(info.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=root)
     try:
         marks = {}

@@ -7,6 +7,7 @@ import os
 import signal
 import struct
 import termios
+from functools import partial
 
 from cloche.guest import accounts
 from cloche.guest.backlog import Backlog
@@ -131,6 +132,10 @@ class Command:
             self._backlog.add(self._sources[fd], data)
         return len(data)
 
+    def _on_readable(self, fd: int) -> None:
+        self._read(fd)
+        self._pump()
+
     def _pump(self) -> None:
         reader, backlog = self._reader, self._backlog
         while reader and (piece := backlog.peek()) and reader.try_send(piece):
@@ -139,7 +144,7 @@ class Command:
             reader.close(self.outcome)
         for fd in self._sources:
             if self.outcome or backlog.has_room():
-                self._loop.watch(fd, READ, lambda fd=fd: (self._read(fd), self._pump()))  # type: ignore[misc]
+                self._loop.watch(fd, READ, partial(self._on_readable, fd))
             else:
                 self._loop.unwatch(fd)
 

@@ -120,7 +120,8 @@ def list_folder(stream: Stream, request: Message) -> Message:
     _, path = target(request)
     after = request.get("after") or ""
     names = sorted(name for name in os.listdir(path) if name > after)
-    page, size, more = [], 0, False
+    page: list[Message] = []
+    size, more = 0, False
     for name in names:
         if len(page) == request["limit"] or size > frames.MAX_PAYLOAD // 2:
             more = True

@@ -147,7 +147,8 @@ class Channel:
         """Nothing crosses the channel meanwhile, so a checkpoint holds no half of a frame."""
         self._agent_held.clear()
         self.write(self.session.signal(frames.HOLD))
-        self._held = backlog = []
+        backlog: list[bytes] = []
+        self._held = backlog
         try:
             try:
                 if not self.failure:

@@ -43,7 +43,7 @@ class Commands:
         self._tasks = Tasks()
 
     def follow_inherited(self) -> None:
-        """Take up the commands that were running under an earlier server, or in a clone's source."""
+        """Take up the commands that ran under an earlier server, or in a clone's source."""
         for process in self._journal.running():
             stream = self._channel.open("attach", id=process.id, offset=process.log.end)
             self._tasks.spawn(self._follow(process, stream))

@@ -55,7 +55,7 @@ class Host:
         self._tasks = Tasks()
 
     async def open(self) -> dict[str, str | None]:
-        """Adopt what earlier servers left. Returns each sandbox's id, and why it ended if it did."""
+        """Adopt what earlier servers left. Returns, by id, why each sandbox ended, or None."""
         await remove_tree(self._home.scratch)
         self._home.sandboxes.mkdir(exist_ok=True)
         for folder in self._home.sandboxes.iterdir():
@@ -66,7 +66,7 @@ class Host:
                 await remove_tree(folder)
                 continue
             machine = None if record.end_reason else self.engine.adopt(record.machine_id)
-            guest = machine and Guest.adopt(machine)
+            guest = Guest.adopt(machine) if machine else None
             sandbox = Sandbox(folder, record, guest, self._output_limit)
             await sandbox.resume()
             self._enrol(sandbox, guest)

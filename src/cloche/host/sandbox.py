@@ -45,7 +45,7 @@ class Sandbox:
         self.id, self.record = folder.name, record
         self.journal = Journal(folder / PROCESSES, output_limit)
         self._folder, self._guest = folder, guest
-        self._commands = guest and Commands(self.journal, guest.channel, record.env)
+        self._commands = Commands(self.journal, guest.channel, record.env) if guest else None
         self._saving = asyncio.Lock()
 
     async def begin(self, max_tasks: int, inherited: Path | None) -> None:

@@ -41,7 +41,7 @@ class Snapshots:
         self._in_use: Counter[str] = Counter()
 
     async def take(self, sandbox: Sandbox, key: str, memory: bool) -> Manifest:
-        """The files are read from a clone, so that they are of one moment and the source goes on."""
+        """Files are read from a clone, so that they are of one moment and the source goes on."""
         makeup = sandbox.record.makeup
         async with storage.draft_folder(self._scratch) as draft:
             await sandbox.checkpoint(draft)

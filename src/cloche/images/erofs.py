@@ -18,20 +18,14 @@ _FOLDERS = (*_GUEST_MOUNTS, "disk", "merged", "tmp", ".cloche/agent", ".cloche/c
 def _as_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
     member.uid = member.gid = 0
     member.uname = member.gname = ""
-    # Whole seconds need no extended header.
-    member.mtime = int(member.mtime)
+    # The server's umask has had a say in the runtime's compiled files.
+    member.mode |= 0o055 if member.mode & 0o100 else 0o044
     return member
 
 
-def _for_everyone(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    """The server's umask has had a say in the runtime's compiled files."""
-    member.mode |= 0o055 if member.mode & 0o100 else 0o044
-    return _as_root(member)
-
-
 @contextlib.contextmanager
-def image_archive(path: Path, agent_runtime: Path, tree: Path | None = None) -> Iterator[BinaryIO]:
-    """Write a tar file for pack(). The caller may add members under image/ to the open file."""
+def image_archive(path: Path, agent_runtime: Path) -> Iterator[BinaryIO]:
+    """Begin a tar file for pack(). The caller adds an archive of members under image/."""
     with path.open("wb") as file:
         # Never closed, so that no end mark comes before the caller's members.
         tar = tarfile.TarFile(fileobj=file, mode="w")
@@ -39,11 +33,15 @@ def image_archive(path: Path, agent_runtime: Path, tree: Path | None = None) -> 
             folder = tarfile.TarInfo(name)
             folder.type, folder.mode = tarfile.DIRTYPE, 0o755
             tar.addfile(folder)
-        tar.add(agent_runtime, str(runtime.IN_GUEST).lstrip("/"), filter=_for_everyone)
-        if tree:
-            tar.add(tree, "image", filter=_as_root)
+        tar.add(agent_runtime, str(runtime.IN_GUEST).lstrip("/"), filter=_as_root)
+        file.flush()
         yield file
-        file.write(bytes(2 * tarfile.BLOCKSIZE))
+
+
+async def add_tree(archive: BinaryIO, tree: Path) -> None:
+    options = ["--owner=0", "--group=0", "--numeric-owner", r"--transform=s,^\.,image,S"]
+    argv = ["tar", "--create", "--directory", str(tree), *options, "."]
+    await run_program(argv, deadline=3600, stdout=archive.fileno(), dies_with_us=True)
 
 
 async def pack(tools: Path, archive: Path, image: Path) -> None:

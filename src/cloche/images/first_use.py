@@ -100,10 +100,7 @@ async def _install(
 
 
 async def _pack_seed(work: Path) -> None:
-    def archive() -> None:
-        with erofs.image_archive(work / "seed.tar", work / "runtime", work / "seed"):
-            pass
-
-    await asyncio.to_thread(archive)
+    with erofs.image_archive(work / "seed.tar", work / "runtime") as archive:
+        await erofs.add_tree(archive, work / "seed")
     await remove_tree(work / "seed")
     await erofs.pack(work / "tools", work / "seed.tar", work / "seed.erofs")

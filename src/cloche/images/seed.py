@@ -7,6 +7,8 @@ and noting that. Those are done here; the rest are left under /packages for dpkg
 
 from __future__ import annotations
 
+import asyncio
+import itertools
 import os
 import shutil
 from collections.abc import Callable, Sequence
@@ -14,6 +16,7 @@ from pathlib import Path
 
 from cloche.images.debian import in_order_of_extraction
 from cloche.system.programs import run_program
+from cloche.system.tasks import all_settled
 
 _NEEDS_DPKG = {"preinst", "postinst", "conffiles", "config", "templates"}
 # Otherwise tar lists names outside ASCII with escapes.
@@ -24,22 +27,29 @@ async def lay_out(
     packages: Sequence[Path], tree: Path, on_progress: Callable[[float], None]
 ) -> int:
     """Returns how many packages are left for dpkg."""
-    control, database = tree.with_name("control"), tree / "var/lib/dpkg"
+    database = tree / "var/lib/dpkg"
     for folder in (tree / "packages", database / "info"):
         folder.mkdir(parents=True)
-    paragraphs = []
-    for index, package in enumerate(in_order_of_extraction(packages)):
-        on_progress(index / len(packages))
-        names = await run_program(
-            ["dpkg-deb", "--vextract", package, tree], deadline=600, env=_UTF8
-        )
-        await run_program(["dpkg-deb", "--control", package, control], deadline=600)
+    paragraphs: list[str] = []
+    turns, done = asyncio.Semaphore(len(os.sched_getaffinity(0)) + 1), itertools.count(1)
+
+    async def unpack(package: Path) -> None:
+        control = tree.with_name(f"{package.name}.control")
+        async with turns:
+            extract = ["dpkg-deb", "--vextract", str(package), str(tree)]
+            names = await run_program(extract, deadline=600, env=_UTF8)
+            await run_program(["dpkg-deb", "--control", package, control], deadline=600)
         if _needs_dpkg(control):
             os.link(package, tree / "packages" / package.name)
         else:
             paragraphs.append(_note_installed(control, names, database / "info"))
         shutil.rmtree(control)
-    (database / "status").write_text("\n".join(paragraphs), encoding="utf-8")
+        on_progress(next(done) / len(packages))
+
+    first, *others = in_order_of_extraction(packages)
+    await unpack(first)
+    await all_settled(map(unpack, others))
+    (database / "status").write_text("\n".join(sorted(paragraphs)), encoding="utf-8")
     (database / "info/format").write_text("1\n")
     return len(packages) - len(paragraphs)
 

@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from cloche.config import Config, load_config
@@ -106,10 +105,8 @@ def _setup(assets: Assets) -> Finding:
 
 async def _engine(assets: Assets, config: Config) -> list[Finding]:
     installed = assets.installed()
-    program: Path | None = config.gvisor.runsc or (
-        installed and assets.runsc_builds / installed.runsc / "runsc"
-    )
-    if not program:
+    fetched = assets.runsc_builds / installed.runsc / "runsc" if installed else None
+    if not (program := config.gvisor.runsc or fetched):
         return []
     try:
         version = await runsc_version(program)

@@ -44,7 +44,7 @@ class Tcp:
         elif not (self.allow_plain_http or ipaddress.ip_address(self._resolve()[1]).is_loopback):
             raise ConfigError(
                 f"plain HTTP on {self.address} would show API keys to the network",
-                "Give --tls-cert and --tls-key, or --allow-plain-http behind a proxy that does TLS.",
+                "Give --tls-cert and --tls-key, or --allow-plain-http behind a TLS proxy.",
             )
 
     def _resolve(self) -> tuple[socket.AddressFamily, str]:
@@ -105,8 +105,8 @@ class Listeners:
             server_header=False,
             backlog=_BACKLOG,
             timeout_keep_alive=120,
-            ssl_certfile=tcp and tcp.certificate,
-            ssl_keyfile=tcp and tcp.key,
+            ssl_certfile=tcp.certificate if tcp else None,
+            ssl_keyfile=tcp.key if tcp else None,
         )
         server = _Uvicorn(config)
         self._running[server] = asyncio.create_task(server.serve([bound]))

@@ -35,7 +35,7 @@ class TerminalSize(Strict):
 class CommandOptions(Strict):
     cmd: SystemText | list[SystemText] = Field(description="A shell line, or an argv.")
     cwd: SystemText | None = None
-    env: Environment = {}
+    env: Environment = Field({})
     user: str | None = Field(None, max_length=256)
     stdin: str | bool = Field(False, description="Base64 data, or true to keep it open.")
     timeout: float | None = Field(None, gt=0, allow_inf_nan=False, description="Seconds.")
@@ -57,7 +57,7 @@ class CommandOptions(Strict):
             )
         except ValueError:
             raise InvalidArgumentError("stdin is not base64") from None
-        size = self.pty and (self.pty.rows, self.pty.cols)
+        size = (self.pty.rows, self.pty.cols) if self.pty else None
         return CommandSpec(self.cmd, self.cwd, self.env, self.user, stdin, self.timeout, size)
 
 

@@ -91,7 +91,7 @@ class AsyncConnection:
                 unsent = isinstance(error, (httpx.ConnectError, httpx.ConnectTimeout))
                 was_sent |= not unsent
                 give_up = give_up or time.monotonic() + PATIENCE
-                # A remote server that was never reached is more likely a wrong address than a restart.
+                # A remote server that was never reached is more likely a wrong address.
                 hopeless = not (home or was_sent) or (was_sent and not repeatable)
                 if hopeless or time.monotonic() > give_up:
                     raise ServerUnavailableError(
@@ -114,7 +114,7 @@ class AsyncConnection:
         with contextlib.suppress(already_gone), AsyncRunner.shielded():
             await self.call("DELETE", path)
 
-    async def items(self, path: str, **query: object) -> list[Json]:
+    async def items(self, path: str, /, **query: object) -> list[Json]:
         found: list[Json] = []
         while True:
             page = await self.call("GET", path, query=query)

@@ -9,7 +9,7 @@ import os
 import tempfile
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from cloche.client import local_files, messages
 from cloche.client._async.connection import AsyncConnection
@@ -77,18 +77,21 @@ class AsyncFiles:
         user: str | None = None,
     ) -> FileEntry:
         """Replace the file whole or not at all, and make its folders."""
+        source: Iterable[bytes] | AsyncIterable[bytes]
         if isinstance(data, (str, bytes, bytearray, memoryview)):
             view, step = memoryview(messages.as_bytes(data)), local_files.PIECE
             if len(view) <= step:
                 return await self._put("content", path, bytes(view), mode=mode, user=user)
-            data = (bytes(view[start : start + step]) for start in range(0, len(view), step))
+            source = (bytes(view[start : start + step]) for start in range(0, len(view), step))
         elif reader := getattr(data, "read", None):
-            data = iter(lambda: messages.as_bytes(reader(local_files.PIECE)), b"")
-        elif not isinstance(data, (Iterable, AsyncIterable)):
+            source = iter(lambda: messages.as_bytes(reader(local_files.PIECE)), b"")
+        elif isinstance(data, (Iterable, AsyncIterable)):
+            source = cast("Iterable[bytes] | AsyncIterable[bytes]", data)
+        else:
             raise InvalidArgumentError(
                 f"data must be text, bytes or pieces, not {type(data).__name__}"
             )
-        return await self._put("content", path, AsyncRunner.pieces(data), mode=mode, user=user)
+        return await self._put("content", path, AsyncRunner.pieces(source), mode=mode, user=user)
 
     async def _put(
         self, form: str, path: AnyPath, content: bytes | AsyncIterable[bytes], **query: object

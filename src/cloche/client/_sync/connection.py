@@ -92,7 +92,7 @@ class Connection:
                 unsent = isinstance(error, (httpx.ConnectError, httpx.ConnectTimeout))
                 was_sent |= not unsent
                 give_up = give_up or time.monotonic() + PATIENCE
-                # A remote server that was never reached is more likely a wrong address than a restart.
+                # A remote server that was never reached is more likely a wrong address.
                 hopeless = not (home or was_sent) or (was_sent and not repeatable)
                 if hopeless or time.monotonic() > give_up:
                     raise ServerUnavailableError(
@@ -115,7 +115,7 @@ class Connection:
         with contextlib.suppress(already_gone), SyncRunner.shielded():
             self.call("DELETE", path)
 
-    def items(self, path: str, **query: object) -> list[Json]:
+    def items(self, path: str, /, **query: object) -> list[Json]:
         found: list[Json] = []
         while True:
             page = self.call("GET", path, query=query)

@@ -76,18 +76,21 @@ class Files:
         user: str | None = None,
     ) -> FileEntry:
         """Replace the file whole or not at all, and make its folders."""
+        source: Iterable[bytes]
         if isinstance(data, (str, bytes, bytearray, memoryview)):
             view, step = memoryview(messages.as_bytes(data)), local_files.PIECE
             if len(view) <= step:
                 return self._put("content", path, bytes(view), mode=mode, user=user)
-            data = (bytes(view[start : start + step]) for start in range(0, len(view), step))
+            source = (bytes(view[start : start + step]) for start in range(0, len(view), step))
         elif reader := getattr(data, "read", None):
-            data = iter(lambda: messages.as_bytes(reader(local_files.PIECE)), b"")
-        elif not isinstance(data, (Iterable)):
+            source = iter(lambda: messages.as_bytes(reader(local_files.PIECE)), b"")
+        elif isinstance(data, (Iterable)):
+            source = data
+        else:
             raise InvalidArgumentError(
                 f"data must be text, bytes or pieces, not {type(data).__name__}"
             )
-        return self._put("content", path, SyncRunner.pieces(data), mode=mode, user=user)
+        return self._put("content", path, SyncRunner.pieces(source), mode=mode, user=user)
 
     def _put(
         self, form: str, path: AnyPath, content: bytes | Iterable[bytes], **query: object

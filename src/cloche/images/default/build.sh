@@ -21,13 +21,17 @@ chmod -R go+r /var/lib/dpkg
 cp /usr/share/base-passwd/passwd.master /etc/passwd
 cp /usr/share/base-passwd/group.master /etc/group
 
+# ca-certificates would run this slow script twice.
+mkdir /tmp/stubs
+ln -s /bin/true /tmp/stubs/update-ca-certificates
 mkdir /tmp/packages
 ln -s /packages/* /tmp/packages
 cd /tmp/packages
 dpkg --force-depends --install base-passwd_* base-files_* libc6_* mawk_* debconf_*
 rm base-passwd_* base-files_* libc6_* mawk_* debconf_*
 dpkg --force-depends --unpack ./*
-dpkg --configure --pending
+PATH=/tmp/stubs:$PATH dpkg --configure --pending
+update-ca-certificates
 test -z "$(dpkg --audit)"
 apt-get check
 ldconfig
