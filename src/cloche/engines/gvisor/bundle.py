@@ -33,6 +33,7 @@ def lay_out(folder: Path, spec: MachineSpec) -> None:
 
 def _oci_spec(folder: Path, spec: MachineSpec) -> dict[str, object]:
     disk, size = str(folder / "disk"), f"size={spec.size.disk_mib}m"
+    shared_memory = ["mode=1777", f"size={spec.size.memory_mib // 2}m"]
     return {
         "ociVersion": "1.0.0",
         "hostname": "cloche",
@@ -47,6 +48,7 @@ def _oci_spec(folder: Path, spec: MachineSpec) -> dict[str, object]:
         },
         "mounts": [
             {"destination": "/proc", "type": "proc", "source": "proc"},
+            {"destination": "/dev/shm", "type": "tmpfs", "options": shared_memory},
             {"destination": "/.cloche/agent", "type": "tmpfs", "options": ["mode=755", "size=4m"]},
             {"destination": "/disk", "type": "bind", "source": disk, "options": [size]},
         ],

@@ -1,0 +1,100 @@
+"""A CLOCHE_HOME with a real server, and a look at what that holds on the host."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+
+from cloche import Sandbox
+from cloche.client import autostart
+from cloche.home import Home
+from cloche.system.cgroups import own_cgroup
+from cloche.system.processes_unsafe import with_argument
+
+from .waiting import eventually
+
+ROOT = Path(__file__).parents[2]
+# The engine and the image are built once for a checkout, and shared by all tests' homes.
+ASSETS = ROOT / ".cache/assets"
+CLOCHE = str(Path(sys.executable).with_name("cloche"))
+
+
+class Installation:
+    def __init__(self, folder, config="pool.size = 0", assets=ASSETS):
+        self.home = Home(folder)
+        self.home.create()
+        self.home.config.write_text(config)
+        if assets:
+            assets.mkdir(parents=True, exist_ok=True)
+            self.home.assets.symlink_to(assets)
+
+    @property
+    def env(self):
+        others = {k: v for k, v in os.environ.items() if not k.startswith("CLOCHE_")}
+        return others | {"CLOCHE_HOME": str(self.home.root)}
+
+    def cli(self, *words, code=0, env=None, **options):
+        options.setdefault("text", True)
+        options.setdefault("timeout", 240)
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        done = subprocess.run(
+            [CLOCHE, *words], env=self.env | (env or {}), capture_output=True, **options
+        )
+        assert done.returncode == code, done
+        return done
+
+    def http(self):
+        autostart.ensure_server(self.home)
+        transport = httpx.HTTPTransport(uds=self.home.socket_address())
+        return httpx.Client(transport=transport, base_url="http://cloche", timeout=120)
+
+    def server(self):
+        with self.http() as http:
+            return http.get("/v1/server").json()
+
+    def kill_server(self):
+        os.kill(pid := self.server()["pid"], signal.SIGKILL)
+        eventually(lambda: not autostart.is_locked(self.home) or self.server()["pid"] != pid)
+
+    def machines(self):
+        return set(os.listdir(self.home.machines)) if self.home.machines.exists() else set()
+
+    def leftovers(self, machines=()):
+        """Files of any sandbox, and the processes, mounts and cgroups of these machines."""
+        home = self.home
+        folders = (home.machines, home.sandboxes, home.scratch)
+        found = [str(path) for folder in folders for path in folder.glob("*")]
+        mounts = Path("/proc/self/mountinfo").read_text().splitlines()
+        found += [line for line in mounts if f"{home.root}/" in line]
+        for name in machines:
+            found += [f"process {pid}" for pid in with_argument(name)]
+            found += [str(p) for p in own_cgroup().child(name).folders.values() if p.exists()]
+        return found
+
+    def close(self):
+        if self.machines():
+            with self.http() as http:
+                for box in http.get("/v1/sandboxes", params={"limit": 1000}).json()["items"]:
+                    http.delete(f"/v1/sandboxes/{box['id']}")
+        autostart.stop_server(self.home)
+        log = self.home.log.read_text() if self.home.log.exists() else ""
+        assert "Traceback" not in log, log
+
+    @contextlib.contextmanager
+    def in_use(self, monkeypatch):
+        """Inside the block, the SDK talks to it."""
+        monkeypatch.setenv("CLOCHE_HOME", str(self.home.root))
+        try:
+            yield self
+        finally:
+            self.close()
+
+
+def delete_all():
+    for box in Sandbox.list():
+        box.delete()
