@@ -1,6 +1,7 @@
 import contextlib
 import itertools
 import os
+import random
 
 import pytest
 from hypothesis import settings
@@ -77,3 +78,18 @@ def engine(request, shared, monkeypatch):
 @pytest.fixture
 def box(engine):
     return Sandbox.create()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--rounds", type=int, default=8, help="of each slow, repeated test")
+    parser.addoption("--seed", type=int, default=1, help="of the slow tests' random choices")
+
+
+@pytest.fixture
+def rounds(request):
+    return request.config.getoption("rounds")
+
+
+@pytest.fixture
+def seeded(request):
+    return random.Random(request.config.getoption("seed"))

@@ -1,0 +1,128 @@
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import cloche
+from cloche import Sandbox, Snapshot
+from cloche.client import autostart
+from cloche.system.processes_unsafe import with_argument
+
+from ..support.counter import count, start_counter
+from ..support.waiting import eventually, read_until
+
+
+def test_output_and_exit_code_arrive_though_the_server_is_killed_in_a_command(private):
+    box = Sandbox.create()
+    line = "i=0; until [ -e stop ]; do seq $i $((i + 999)); i=$((i + 1000)); done; exit 7"
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(box.run, f"echo once >> starts; {line}")
+        for _ in range(3):
+            (process,) = eventually(box.processes)
+            next(process.output(sum(len(chunk.data) for chunk in process.output(follow=False))))
+            private.kill_server()
+        box.files.write("stop", "")
+        result = running.result()
+    numbers = result.stdout.split()
+    assert numbers == [str(number) for number in range(len(numbers))]
+    assert (len(numbers) % 1000, result.exit_code, result.truncated) == (0, 7, False)
+    assert box.files.read("starts") == b"once\n"
+
+
+def test_a_command_that_ends_while_no_server_runs_keeps_its_output(private):
+    process = Sandbox.create().start("sleep 0.5; head -c 3M /dev/zero; echo late >&2; exit 4")
+    os.kill(private.server()["pid"], signal.SIGKILL)
+    time.sleep(1.5)
+    assert not autostart.is_locked(private.home)
+    result = process.wait()
+    assert (result.stdout_bytes, result.stderr, result.exit_code) == (bytes(3 << 20), "late\n", 4)
+
+
+def test_sandboxes_snapshots_and_input_outlive_a_stop(install):
+    installation = install("pool.size = 1")
+    box = Sandbox.create(name="kept", env={"A": "b"})
+    start_counter(box)
+    cat, ended = box.start(["cat"], stdin=True), box.run("echo old")
+    box.snapshot("saved")
+    installation.cli("server", "stop")
+    installation.cli("server", "status", code=1)
+    assert len(installation.machines()) == 1, "the pool ends with its server"
+    cat.write("new")
+    read_until(cat, b"new")
+    assert count(Sandbox.get("kept")) == count(Sandbox.create(snapshot="saved")) == 1
+    assert box.process(ended.process_id).wait().stdout == "old\n"
+    assert box.fork()[0].run("echo $A").stdout == "b\n"
+
+
+def test_a_server_killed_in_an_upload_leaves_the_old_file(private):
+    def pieces():
+        yield bytes(8 << 20)
+        private.kill_server()
+        yield from [bytes(1 << 20)] * 8
+
+    box = Sandbox.create()
+    box.files.write("d/f", "old")
+    with pytest.raises(cloche.ServerUnavailableError):
+        box.files.write("d/f", pieces())
+    eventually(lambda: len(box.files.list("d")) == 1)
+    assert box.files.read("d/f") == b"old"
+
+
+def test_a_server_killed_in_a_download_gives_an_error_and_no_short_file(private):
+    box = Sandbox.create()
+    box.run("head -c 100M /dev/zero > f", check=True)
+    pieces = box.files.stream("f")
+    next(pieces)
+    private.kill_server()
+    with pytest.raises(cloche.ServerUnavailableError):
+        all(pieces)
+
+
+def test_after_a_reboot_a_sandbox_says_it_was_lost_and_snapshots_work(private):
+    box = Sandbox.create()
+    process, snapshot = start_counter(box), box.snapshot()
+    machines = private.machines()
+    os.kill(private.server()["pid"], signal.SIGKILL)
+    for pid in with_argument(*machines):
+        os.kill(pid, signal.SIGKILL)
+    eventually(lambda: not list(with_argument(*machines)))
+    box.refresh()
+    assert (box.state, box.end_reason) == ("failed", "lost")
+    assert next(process.output()).data.startswith(b"listening")
+    box.delete()
+    assert private.leftovers(machines) == []
+    assert count(Sandbox.create(snapshot=snapshot)) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(3600)
+def test_a_server_killed_at_any_moment_keeps_what_it_acknowledged(install, rounds, seeded):
+    installation = install("pool.size = 1")
+    parent = Sandbox.create()
+    start_counter(parent)
+    saved, seen = parent.snapshot(), set()
+    operations = [
+        lambda: [Sandbox.create(snapshot=saved)],
+        lambda: parent.fork(2),
+        lambda: [Sandbox.create(snapshot=parent.snapshot())],
+        lambda: Sandbox.create().delete() or [],
+    ]
+    with ThreadPoolExecutor() as threads:
+        for _ in range(rounds):
+            pid = installation.server()["pid"]
+            working = threads.submit(seeded.choice(operations))
+            time.sleep(seeded.random() ** 2 * 0.6)
+            seen |= installation.machines()
+            os.kill(pid, signal.SIGKILL)
+            copies = working.result()
+            assert {box.id for box in Sandbox.list()} == {box.id for box in (parent, *copies)}
+            for copy in copies:
+                assert count(copy) == 1
+                copy.delete()
+    assert count(parent) == 1
+    parent.delete()
+    assert {each.id for each in Snapshot.list()} == set(os.listdir(installation.home.snapshots))
+    installation.cli("server", "stop")
+    assert installation.leftovers(seen) == []
