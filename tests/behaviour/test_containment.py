@@ -8,7 +8,6 @@ import cloche
 from cloche import Sandbox
 
 from ..support.waiting import eventually
-from .test_limits import GREEDY
 
 
 @pytest.fixture
@@ -59,10 +58,13 @@ def test_a_guest_that_stops_its_agent_can_be_deleted(neighbour):
 
 
 def test_the_hosts_memory_limit_holds_when_the_agent_does_not(neighbour):
+    """cgroup v1 kills the greedy process, and v2 the whole sandbox."""
     box = Sandbox.create(memory_mib=128)
-    with pytest.raises(cloche.SandboxEndedError, match="memory"):
-        box.run(["sh", "-c", 'kill -STOP 1; exec "$@"', "sh", *GREEDY], user="root")
-    assert_ended(box, "out_of_memory")
+    grab = "kill -STOP 1; python3 -c \"b'x' * (2 << 30)\"; echo $?; kill -CONT 1"
+    try:
+        assert box.run(grab, user="root").stdout == "137\n"
+    except cloche.SandboxEndedError:
+        assert_ended(box, "out_of_memory")
 
 
 def test_the_guest_sees_nothing_of_the_host(neighbour, private):

@@ -13,7 +13,7 @@ from cloche import Sandbox
 from cloche.client import autostart
 from cloche.home import Home
 from cloche.system.cgroups import own_cgroup
-from cloche.system.processes_unsafe import with_argument
+from cloche.system.processes_unsafe import birth, with_argument
 
 from .waiting import eventually
 
@@ -59,7 +59,7 @@ class Installation:
 
     def kill_server(self):
         os.kill(pid := self.server()["pid"], signal.SIGKILL)
-        eventually(lambda: not autostart.is_locked(self.home) or self.server()["pid"] != pid)
+        eventually(lambda: birth(pid) is None and len(list(Path(f"/proc/{pid}/task").glob("*"))) < 2)
 
     def machines(self):
         return set(os.listdir(self.home.machines)) if self.home.machines.exists() else set()

@@ -25,8 +25,8 @@ def read_from(log, offset):
     return found
 
 
-@given(pieces, st.integers(0, 300), st.integers(0, 300))
 @mock.patch.object(output, "SEGMENT_BYTES", 60)
+@given(pieces, st.integers(0, 300), st.integers(0, 300))
 def test_any_offset_reads_what_was_written_or_a_stated_gap(written, offset, needed_from):
     with tempfile.TemporaryDirectory() as folder:
         log = OutputLog(Path(folder), "p")
@@ -40,8 +40,8 @@ def test_any_offset_reads_what_was_written_or_a_stated_gap(written, offset, need
         log.seal()
 
 
-@given(pieces, pieces, st.integers(0, 50))
 @mock.patch.object(output, "SEGMENT_BYTES", 60)
+@given(pieces, pieces, st.integers(0, 50))
 def test_a_log_torn_by_a_crash_goes_on_from_its_last_whole_record(before, after, torn):
     with tempfile.TemporaryDirectory() as folder:
         first, second = OutputLog(Path(folder), "p"), OutputLog(Path(folder), "p")

@@ -201,6 +201,10 @@ def _create(tar: tarfile.TarFile, info: tarfile.TarInfo, root: str, path: str) -
             os.unlink(path)
         if info.islnk():
             os.link(_inside(root, info.linkname), path, follow_symlinks=False)
+            # gVisor's overlay gives the file to whoever links it.
+            os.lchown(path, info.uid, info.gid)
+            if not os.path.islink(path):
+                os.chmod(path, info.mode)
             return
         os.symlink(info.linkname, path) if info.issym() else os.mkfifo(path, info.mode)
         os.lchown(path, info.uid, info.gid)

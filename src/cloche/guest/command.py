@@ -29,7 +29,7 @@ _LARGEST_PIPE = 1 << 20
 
 
 class Command:
-    def __init__(self, loop: Loop, children: Children, request: Message, max_tasks: int) -> None:
+    def __init__(self, loop: Loop, children: Children, request: Message) -> None:
         self._loop = loop
         self._backlog = Backlog()
         self._reader: Stream | None = None
@@ -48,7 +48,7 @@ class Command:
             for fd in theirs:
                 # Or the command could not open /dev/stdout.
                 os.fchown(fd, account.uid, account.gid)
-            self.family = Family(request["id"], max_tasks)
+            self.family = Family(request["id"])
             self.pid = children.spawn(
                 _argv(request["cmd"]),
                 account=account,

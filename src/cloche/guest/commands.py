@@ -27,7 +27,7 @@ class Commands:
     def spawn(self, stream: Stream, request: Message) -> None:
         """A repeated id is a retry, and attaches to the command that the first try started."""
         if request["id"] not in self._known:
-            command = Command(self._loop, self._children, request, self._guard.max_tasks)
+            command = Command(self._loop, self._children, request)
             self._known[request["id"]] = command
             self._guard.wake()
         self._known[request["id"]].attach(stream, 0)

@@ -9,19 +9,18 @@ from cloche.guest.root import CGROUPS
 
 
 class Family:
-    def __init__(self, name: str, max_tasks: int) -> None:
+    def __init__(self, name: str) -> None:
         self.name = name
         self.killed_for: str | None = None
         self._folder = f"{CGROUPS}/{name}"
         os.mkdir(self._folder)
-        _put(f"{self._folder}/pids.max", max_tasks)
 
     def __enter__(self) -> None:
         """Bring the calling thread in, so that a child belongs from its first instruction."""
-        _put(f"{self._folder}/tasks", 0)
+        _join(self._folder)
 
     def __exit__(self, *_: object) -> None:
-        _put(f"{CGROUPS}/tasks", 0)
+        _join(CGROUPS)
 
     def pids(self) -> set[int]:
         return {int(word) for word in _get(f"{self._folder}/cgroup.procs").split()} - {1}
@@ -29,13 +28,12 @@ class Family:
     def tasks(self) -> int:
         return int(_get(f"{self._folder}/pids.current") or 0)
 
-    def resident_pages(self) -> int:
-        return sum(int((_get(f"/proc/{pid}/statm") or b"0 0").split()[1]) for pid in self.pids())
+    def resident_bytes(self) -> int:
+        sizes = ((_get(f"/proc/{pid}/statm") or b"0 0").split() for pid in self.pids())
+        return sum(int(pages[1]) for pages in sizes) * os.sysconf("SC_PAGE_SIZE")
 
     def kill(self, reason: str) -> None:
         self.killed_for = self.killed_for or reason
-        # With no room for new tasks, a fork bomb can't outrun the loop.
-        _put(f"{self._folder}/pids.max", 0)
         done: set[int] = set()
         while fresh := self.pids() - done:
             done |= fresh
@@ -55,10 +53,10 @@ class Family:
         return True
 
 
-def _put(path: str, number: int) -> None:
-    fd = os.open(path, os.O_WRONLY)
+def _join(cgroup: str) -> None:
+    fd = os.open(f"{cgroup}/tasks", os.O_WRONLY)
     try:
-        os.write(fd, b"%d" % number)
+        os.write(fd, b"0")
     finally:
         os.close(fd)
 

@@ -9,7 +9,7 @@ import struct
 _libc = ctypes.CDLL(None, use_errno=True)
 
 MS_BIND, MS_REC = 0x1000, 0x4000
-_MNT_DETACH = 2
+_MNT_DETACH, _RLIMIT_NPROC = 2, 6
 _SETGROUPS, _SETRESGID, _SETRESUID, _PIVOT_ROOT = {
     "x86_64": (116, 119, 117, 155),
     "aarch64": (159, 149, 147, 41),
@@ -43,12 +43,17 @@ def set_real_ids(uid: int, gid: int, groups: list[int]) -> None:
     _checked(_libc.syscall(_SETRESUID, uid, 0, 0))
 
 
-def pressure() -> tuple[int, int]:
-    """Free bytes of memory, and the number of processes and threads."""
+def limit_tasks_per_user(count: int) -> None:
+    """For all that this process starts. Root is exempt."""
+    _checked(_libc.setrlimit(_RLIMIT_NPROC, struct.pack("2L", count, count)))
+
+
+def pressure() -> tuple[int, int, int]:
+    """Total and free bytes of memory, and the number of processes and threads."""
     buffer = ctypes.create_string_buffer(128)
     _checked(_libc.sysinfo(buffer))
     fields = _SYSINFO.unpack_from(buffer)
-    return fields[5], fields[10]
+    return fields[4], fields[5], fields[10]
 
 
 def inotify_open() -> int:

@@ -66,7 +66,7 @@ class Agent:
 
     def _settle(self, stream: Stream, request: Message) -> None:
         """The first request to a new machine."""
-        self._guard.max_tasks = request["max_tasks"]
+        self._guard.limit_tasks(request["max_tasks"])
         self._commands.forget_ended(request["keep"])
         root.take_identity(request["hostname"])
         stream.close({})
