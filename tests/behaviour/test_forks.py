@@ -12,7 +12,9 @@ from cloche import Sandbox
 from ..support.counter import count, start_counter
 from ..support.waiting import eventually, read_until
 
-IDENTITY = "hostname; cat /etc/machine-id /proc/sys/kernel/random/boot_id; head -c16 /dev/urandom|od"
+IDENTITY = (
+    "hostname; cat /etc/machine-id /proc/sys/kernel/random/boot_id; head -c16 /dev/urandom|od"
+)
 
 
 def test_fork_keeps_running_processes_and_each_copy_goes_its_own_way(box):
@@ -140,3 +142,22 @@ def test_a_count_out_of_range_is_refused(box):
     for wrong in (0, -1, 257, "2"):
         with pytest.raises(cloche.InvalidArgumentError, match="count"):
             box.fork(wrong)
+
+
+def test_the_c_library_still_runs_after_its_mappings_were_dropped(box):
+    """getcwd has an instruction that straddles two pages: see guest/shadow.py."""
+    source = """
+    #include <sys/syscall.h>
+    #include <unistd.h>
+    int main(void) {
+        getcwd(0, 0);
+        syscall(SYS_write, 1, "ready", 5);
+        syscall(SYS_read, 0, &(char){0}, 1);
+        return !getcwd(0, 0);
+    }
+    """
+    box.run("cc -w -Wl,-z,now -xc -", stdin=source, check=True)
+    read_until(process := box.start(["./a.out"], stdin=True), b"ready")
+    for each in (*box.fork(), box):
+        each.process(process.id).close_stdin()
+        assert each.process(process.id).wait().exit_code == 0

@@ -30,7 +30,9 @@ def started(shared, *words):
 
 
 def test_run_passes_on_streams_and_the_exit_code_and_leaves_nothing(cli):
-    done = cli("run", "--", "sh", "-c", "cat; echo e >&2; exit 3", input=b"\0\xff", text=False, code=3)
+    done = cli(
+        "run", "--", "sh", "-c", "cat; echo e >&2; exit 3", input=b"\0\xff", text=False, code=3
+    )
     assert (done.stdout, done.stderr, Sandbox.list()) == (b"\0\xff", b"e\n", [])
 
 
@@ -156,7 +158,9 @@ def test_json_covers_errors(cli):
 
 
 def test_doctor_shows_the_engine_and_finds_a_bad_config(private):
-    findings = {each["subject"]: each for each in json.loads(private.cli("doctor", "--json").stdout)}
+    findings = {
+        each["subject"]: each for each in json.loads(private.cli("doctor", "--json").stdout)
+    }
     assert findings["host"]["level"] == findings["image"]["level"] == "ok"
     assert "runsc" in findings["gvisor"]["detail"]
     private.home.config.write_text("[pool]\nsise = 1")

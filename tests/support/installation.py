@@ -59,7 +59,9 @@ class Installation:
 
     def kill_server(self):
         os.kill(pid := self.server()["pid"], signal.SIGKILL)
-        eventually(lambda: birth(pid) is None and len(list(Path(f"/proc/{pid}/task").glob("*"))) < 2)
+        eventually(
+            lambda: birth(pid) is None and len(list(Path(f"/proc/{pid}/task").glob("*"))) < 2
+        )
 
     def machines(self):
         return set(os.listdir(self.home.machines)) if self.home.machines.exists() else set()

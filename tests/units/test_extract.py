@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 from cloche import ClocheError, GuestError
 from cloche.client.local_files import extract
 
-names = st.lists(st.sampled_from(["a", "b", "..", ".", "outside", "f", "@"]), min_size=1, max_size=3)
+names = st.lists(
+    st.sampled_from(["a", "b", "..", ".", "outside", "f", "@"]), min_size=1, max_size=3
+)
 kinds = st.sampled_from(
     [tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.CHRTYPE]
 )

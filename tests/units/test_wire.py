@@ -42,7 +42,9 @@ def test_a_greeting_is_found_after_any_noise_in_bounded_memory(noise, step):
     assert found == (EPOCH, frames.VERSION)
 
 
-@given(st.lists(st.tuples(st.integers(0, 10), st.integers(0, 4), st.binary(max_size=6))), st.binary())
+@given(
+    st.lists(st.tuples(st.integers(0, 10), st.integers(0, 4), st.binary(max_size=6))), st.binary()
+)
 def test_whatever_a_guest_sends_is_a_frame_or_a_protocol_error(sent, noise):
     host = Session(EPOCH, is_host=True)
     host.open(b"")
@@ -62,7 +64,9 @@ def test_a_guest_cannot_exceed_its_window_even_with_empty_frames():
             pass
 
 
-@pytest.mark.parametrize("payload", [b"", b"[]", b"\xff", b"[" * 100_000, b'{"a": %s}' % (b"1" * 9999)], ids=len)
+@pytest.mark.parametrize(
+    "payload", [b"", b"[]", b"\xff", b"[" * 100_000, b'{"a": %s}' % (b"1" * 9999)], ids=len
+)
 def test_a_message_must_be_a_json_object(payload):
     with pytest.raises(ProtocolError):
         frames.unpack(payload)
@@ -80,7 +84,9 @@ class TwoStreams(RuleBasedStateMachine):
             self.guest.receive(bytearray(opening))
             self.unread[stream] = []
 
-    @rule(stream=st.sampled_from([1, 3]), size=st.sampled_from([0, 1000, frames.CHUNK, WINDOW // 2]))
+    @rule(
+        stream=st.sampled_from([1, 3]), size=st.sampled_from([0, 1000, frames.CHUNK, WINDOW // 2])
+    )
     def send(self, stream, size):
         if self.guest.can_send(stream, size):
             self.up += self.guest.send(stream, frames.DATA, bytes(size))

@@ -27,7 +27,10 @@ def _boot() -> None:
             file.write(source)
         py_compile.compile(path, cfile=path + "c", doraise=True, optimize=2)
         os.unlink(path)
-    python = sys.argv[1:]
+    sys.path.append(FOLDER)
+    from cloche.guest import shadow
+
+    python = shadow.lay_out(sys.argv[1:])
     with open(f"{FOLDER}/sudo", "w") as file:
         file.write(f'#!/bin/sh\nexec {" ".join(python)} {FOLDER}/start.pyc sudo_client "$@"\n')
     os.chmod(f"{FOLDER}/sudo", 0o755)

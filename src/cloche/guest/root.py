@@ -8,6 +8,7 @@ import socket
 from cloche.guest.linux_unsafe import MS_BIND, MS_REC, enter_root, mount
 
 CGROUPS = "/.cloche/cgroup"
+SHADOW = "/.cloche/agent/shadow"
 _BOOT_ID = "/.cloche/agent/boot_id"
 _OWN_LINE = "127.0.1.1\t"
 
@@ -16,13 +17,8 @@ def assemble() -> int:
     """Returns a descriptor of the folder that collects every change to the image."""
     os.mkdir("/disk/upper", 0o755)
     os.mkdir("/disk/work")
-    mount(
-        "overlay",
-        "/merged",
-        "overlay",
-        0,
-        "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work",
-    )
+    layers = f"lowerdir={SHADOW}:/image,upperdir=/disk/upper,workdir=/disk/work"
+    mount("overlay", "/merged", "overlay", 0, layers)
     mount("cgroup", CGROUPS, "cgroup", 0, "pids")
     for shared in ("/proc", "/dev", "/sys", "/.cloche"):
         mount(shared, "/merged" + shared, flags=MS_BIND | MS_REC)

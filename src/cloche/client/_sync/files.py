@@ -10,7 +10,7 @@ import os
 import tempfile
 from collections.abc import Generator, Iterable
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from cloche.client import local_files, messages
 from cloche.client._sync.connection import Connection
@@ -85,7 +85,7 @@ class Files:
         elif reader := getattr(data, "read", None):
             source = iter(lambda: messages.as_bytes(reader(local_files.PIECE)), b"")
         elif isinstance(data, (Iterable)):
-            source = data
+            source = cast("Iterable[bytes] | AsyncIterable[bytes]", data)
         else:
             raise InvalidArgumentError(
                 f"data must be text, bytes or pieces, not {type(data).__name__}"

@@ -49,7 +49,7 @@ def _oci_spec(folder: Path, spec: MachineSpec) -> dict[str, object]:
         "mounts": [
             {"destination": "/proc", "type": "proc", "source": "proc"},
             {"destination": "/dev/shm", "type": "tmpfs", "options": shared_memory},
-            {"destination": "/.cloche/agent", "type": "tmpfs", "options": ["mode=755", "size=4m"]},
+            {"destination": "/.cloche/agent", "type": "tmpfs", "options": ["mode=755", "size=16m"]},
             {"destination": "/disk", "type": "bind", "source": disk, "options": [size]},
         ],
         "annotations": {
