@@ -86,7 +86,7 @@ class AsyncFiles:
         elif reader := getattr(data, "read", None):
             source = iter(lambda: messages.as_bytes(reader(local_files.PIECE)), b"")
         elif isinstance(data, (Iterable, AsyncIterable)):
-            source = cast("Iterable[bytes] | AsyncIterable[bytes]", data)
+            source = cast(Iterable[bytes] | AsyncIterable[bytes], data)
         else:
             raise InvalidArgumentError(
                 f"data must be text, bytes or pieces, not {type(data).__name__}"

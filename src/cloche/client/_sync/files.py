@@ -85,7 +85,7 @@ class Files:
         elif reader := getattr(data, "read", None):
             source = iter(lambda: messages.as_bytes(reader(local_files.PIECE)), b"")
         elif isinstance(data, (Iterable)):
-            source = cast("Iterable[bytes] | AsyncIterable[bytes]", data)
+            source = cast(Iterable[bytes], data)
         else:
             raise InvalidArgumentError(
                 f"data must be text, bytes or pieces, not {type(data).__name__}"
