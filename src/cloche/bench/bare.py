@@ -71,8 +71,13 @@ class Bare:
     def exec_true(self, sandbox: Path) -> float:
         return self._time(sandbox, "exec", then=tuple(TRUE))
 
+    def fork(self, sandbox: Path) -> float:
+        """The checkpoint is removed afterwards, as Cloche's is. Pages just freed are faster."""
+        spent = self.checkpoint(sandbox) + self.restore(sandbox)
+        shutil.rmtree(sandbox / "saved")
+        return spent
+
     def checkpoint(self, sandbox: Path) -> float:
-        shutil.rmtree(sandbox / "saved", ignore_errors=True)
         return self._time(
             sandbox, "checkpoint", "--leave-running", "--compression=none", "--image-path=saved"
         )

@@ -31,7 +31,7 @@ _MIN_MB_PER_S = 150
 _MAX_GROWTH_MIB = 32
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Row:
     """For a rate, p99 is the slow end."""
 
@@ -39,10 +39,10 @@ class Row:
     unit: str
     p50: float
     p99: float
-    baseline: str | None
-    bare_p50: float | None
-    bare_p99: float | None
-    ratio: float | None
+    baseline: str | None = None
+    bare_p50: float | None = None
+    bare_p99: float | None = None
+    ratio: float | None = None
     target: str
     met: bool
 
@@ -76,17 +76,17 @@ class _Comparer:
                 wait_until_quiet()
                 times.append(1000 * sample())
         (p50, p99), (bare_p50, bare_p99) = (_percentiles(times[1:]) for times in sides.values())
-        figures, ratio = (round(p50, 1), round(p99, 1)), p50 / bare_p50
-        bare_figures = (round(bare_p50, 1), round(bare_p99, 1))
         return Row(
-            measure,
-            "ms",
-            *figures,
-            baseline,
-            *bare_figures,
-            round(ratio, 2),
-            f"<= {target}x",
-            ratio <= target,
+            measure=measure,
+            unit="ms",
+            p50=round(p50, 1),
+            p99=round(p99, 1),
+            baseline=baseline,
+            bare_p50=round(bare_p50, 1),
+            bare_p99=round(bare_p99, 1),
+            ratio=round(p50 / bare_p50, 2),
+            target=f"<= {target}x",
+            met=p50 / bare_p50 <= target,
         )
 
 
@@ -117,46 +117,46 @@ def measure_all(home: Home, samples: int, tell: Callable[[str], None]) -> list[R
     return rows
 
 
+def _create() -> float:
+    return _until_it_answers(Sandbox.create)
+
+
 def _with_pool(bare: Bare, compare: _Comparer) -> Iterator[Row]:
-    yield compare(
-        "create + true, from the pool",
-        lambda: _until_it_answers(Sandbox.create),
-        "runsc run",
-        bare.run_true,
-        0.25,
-    )
+    yield compare("create + true, from the pool", _create, "runsc run", bare.run_true, 0.25)
+    with Sandbox.create() as box:
+
+        def run() -> float:
+            return _timed(lambda: box.run(["true"], check=True))
+
+        with bare.running(IDLE) as idle:
+            yield compare("run true", run, "runsc exec", lambda: bare.exec_true(idle), 0.4)
+        with bare.running(IDLE) as idle:
+            yield _fork("fork, idle", box, bare, idle, compare)
+        next(box.start(["python3", "-c", _HOLD]).output())
+        with bare.running([*runtime.python(), "-c", _HOLD], b"ready") as large:
+            yield _fork("fork, 256 MiB in use", box, bare, large, compare)
 
 
 def _without_pool(bare: Bare, compare: _Comparer, scratch: Path) -> Iterator[Row]:
-    with Sandbox.create() as box:
-
-        def fork() -> float:
-            return _until_it_answers(lambda: box.fork(1)[0])
-
-        def copy(sandbox: Path) -> Callable[[], float]:
-            return lambda: bare.checkpoint(sandbox) + bare.restore(sandbox)
-
-        with bare.running(IDLE) as idle:
-            bare.checkpoint(idle)
-            yield compare(
-                "create + true, pool empty",
-                lambda: _until_it_answers(Sandbox.create),
-                "runsc restore",
-                lambda: bare.restore(idle),
-                1.25,
-            )
-            yield compare("fork, idle", fork, "checkpoint + restore", copy(idle), 1.25)
-            yield compare(
-                "run true",
-                lambda: _timed(lambda: box.run(["true"], check=True)),
-                "runsc exec",
-                lambda: bare.exec_true(idle),
-                0.4,
-            )
-        next(box.start(["python3", "-c", _HOLD]).output())
-        with bare.running([*runtime.python(), "-c", _HOLD], b"ready") as large:
-            yield compare("fork, 256 MiB in use", fork, "checkpoint + restore", copy(large), 1.25)
+    """No machine is started ahead, not even the spare that a fork otherwise finds."""
+    with bare.running(IDLE) as idle:
+        bare.checkpoint(idle)
+        yield compare(
+            "create + true, pool empty", _create, "runsc restore", lambda: bare.restore(idle), 1.25
+        )
+    with bare.running(IDLE) as idle, Sandbox.create() as box:
+        yield _fork("fork, idle, pool empty", box, bare, idle, compare)
     yield from _transfers(scratch / "file", max(compare.samples // 6, 1))
+
+
+def _fork(measure: str, box: Sandbox, bare: Bare, twin: Path, compare: _Comparer) -> Row:
+    return compare(
+        measure,
+        lambda: _until_it_answers(lambda: box.fork(1)[0]),
+        "checkpoint + restore",
+        lambda: bare.fork(twin),
+        1.25,
+    )
 
 
 def _transfers(local: Path, samples: int) -> Iterator[Row]:
@@ -171,28 +171,14 @@ def _transfers(local: Path, samples: int) -> Iterator[Row]:
         ):
             times = [_timed(transfer) for _ in range(samples)]
             p50, p99 = (round(_FILE_BYTES / 1e6 / each) for each in _percentiles(times))
-            yield Row(
-                measure,
-                "MB/s",
-                p50,
-                p99,
-                None,
-                None,
-                None,
-                None,
-                f">= {_MIN_MB_PER_S}",
-                p50 >= _MIN_MB_PER_S,
-            )
+            target, met = f">= {_MIN_MB_PER_S}", p50 >= _MIN_MB_PER_S
+            yield Row(measure=measure, unit="MB/s", p50=p50, p99=p99, target=target, met=met)
     growth = round((kib_fields(status)["VmHWM"] - before) / 2**20, 1)
     yield Row(
-        "server growth in transfers",
-        "MiB",
-        growth,
-        growth,
-        None,
-        None,
-        None,
-        None,
-        f"<= {_MAX_GROWTH_MIB}",
-        growth <= _MAX_GROWTH_MIB,
+        measure="server growth in transfers",
+        unit="MiB",
+        p50=growth,
+        p99=growth,
+        target=f"<= {_MAX_GROWTH_MIB}",
+        met=growth <= _MAX_GROWTH_MIB,
     )

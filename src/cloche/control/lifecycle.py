@@ -11,7 +11,7 @@ SnapshotState = Literal["creating", "ready", "deleting"]
 ENTERED_FROM: dict[str, dict[str, tuple[str, ...]]] = {
     "sandboxes": {
         "running": ("creating",),
-        "failed": ("creating", "running"),
+        "failed": ("running",),
         "deleting": ("creating", "running", "failed", "deleting"),
     },
     "snapshots": {

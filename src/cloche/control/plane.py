@@ -69,6 +69,7 @@ class ControlPlane:
                 await self.snapshots.delete(row.id)
 
     async def _on_ended(self, sandbox_id: str, reason: str) -> None:
+        await self.sandboxes.once_made(sandbox_id)
         await self.sandboxes.move([sandbox_id], "failed", end_reason=reason)
 
     async def _free_sandbox(self, sandbox_id: str) -> None:

@@ -56,6 +56,9 @@ class Registry:
         self._by_id = in_team.where(table.c.id == sa.bindparam("value"))
         self._by_name = in_team.where(table.c.name == sa.bindparam("value"))
         self._by_key = in_team.where(table.c.request_key == sa.bindparam("value"))
+        # What this process made. It spares each command a trip to the store.
+        self._made: dict[str, Row] = {}
+        self._making: set[str] = set()
         self.tasks = Tasks()
 
     async def find(self, caller: Caller, reference: str) -> Row:
@@ -67,12 +70,18 @@ class Registry:
         raise self._kind.not_found(f"there is no {self._kind.noun} {reference!r}")
 
     async def find_made(self, caller: Caller, reference: str) -> Row:
-        """Waits for one that is still being made."""
+        """Waits for one that is still being made. Columns that can change may be out of date."""
+        if (known := self._made.get(reference)) and known.team_id == caller.team_id:
+            return known
         while (row := await self.find(caller, reference)).state == "creating":
             await asyncio.sleep(_POLL)
         if row.state == "deleting":
             raise self._kind.not_found(f"{self._kind.noun} {reference!r} is being deleted")
         return row
+
+    async def once_made(self, row_id: str) -> None:
+        while row_id in self._making:
+            await asyncio.sleep(_POLL)
 
     async def page(
         self, caller: Caller, after: str | None, limit: int, *conditions: sa.ColumnElement[bool]
@@ -116,15 +125,16 @@ class Registry:
             if all(row.state not in ("creating", "deleting") for row in earlier):
                 return earlier
             await asyncio.sleep(_POLL)
+        self._making.update(ids)
         try:
-            await self.move(ids, self._kind.made_state, **(await make(ids) or {}))
+            rows = await self.move(ids, self._kind.made_state, **(await make(ids) or {}))
         except BaseException:
             await asyncio.shield(all_settled(self._remove(each) for each in ids))
             raise
-        ids_in = self._table.c.id.in_(ids)
-        return await self._store.read(
-            sa.select(self._table).where(ids_in).order_by(self._table.c.id)
-        )
+        finally:
+            self._making.difference_update(ids)
+        self._made.update((row.id, row) for row in rows)
+        return rows
 
     def _claim(
         self, connection: sa.Connection, request: Request, values: dict[str, object], ids: list[str]
@@ -146,19 +156,21 @@ class Registry:
         connection.execute(self._table.insert(), fresh)
         return []
 
-    async def move(self, ids: Sequence[str], state: str, **values: object) -> None:
-        """Rows whose state does not allow it are left as they are."""
+    async def move(self, ids: Sequence[str], state: str, **values: object) -> list[Row]:
+        """Returns the rows that moved. Those whose state does not allow it are left as they are."""
         columns = self._table.c
         allowed = columns.state.in_(ENTERED_FROM[self._table.name][state])
         change = (
             self._table.update().where(columns.id.in_(ids), allowed).values(state=state, **values)
         )
-        await self._write(lambda connection: connection.execute(change))
+        rows = await self._write(lambda c: c.execute(change.returning(self._table)).all())
+        return sorted(rows, key=lambda row: row.id)
 
     async def delete(self, row_id: str) -> None:
         await self.tasks.finish(self._remove(row_id))
 
     async def _remove(self, row_id: str) -> None:
+        self._made.pop(row_id, None)
         # Deleting is how a full disk is mended, so it must not need room first.
         with contextlib.suppress(DiskFullError):
             await self.move([row_id], "deleting")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
@@ -37,6 +37,9 @@ class Machine(Protocol):
     def open_channel(self) -> tuple[int, int]:
         """Non-blocking descriptors to read from the agent and to write to it."""
 
+    async def load(self, checkpoint: Path) -> None:
+        """Precondition: it came from prepare(), and has not been loaded."""
+
     async def checkpoint(self, folder: Path) -> None:
         """Save memory and disk in an empty folder. The machine goes on, even after a failure."""
 
@@ -63,10 +66,10 @@ class Engine(Protocol):
 
     async def boot(self, spec: MachineSpec) -> Machine: ...
 
-    async def restore(
-        self, spec: MachineSpec, checkpoint: Path, written: Awaitable[object] | None = None
-    ) -> Machine:
-        """The checkpoint is whole only after `written`. What needs no checkpoint is done first."""
+    async def restore(self, spec: MachineSpec, checkpoint: Path) -> Machine: ...
+
+    async def prepare(self, spec: MachineSpec) -> Machine:
+        """The part of a restore that needs no checkpoint. The machine's load() does the rest."""
 
     def adopt(self, machine_id: str) -> Machine | None:
         """A machine that an earlier server started, if it still runs."""

@@ -11,12 +11,14 @@ from cloche.engines.interface import Engine, MachineSpec
 from cloche.host import agent_code
 from cloche.host.guest import Guest
 from cloche.host.sandbox import Makeup
+from cloche.host.spare import Spare
 from cloche.images.assets import Assets
 
 
 class Factory:
     def __init__(self, engine: Engine, assets: Assets, max_tasks: int) -> None:
         self.engine, self.assets, self.max_tasks = engine, assets, max_tasks
+        self.spare = Spare()
         self._turns = asyncio.Semaphore(2 * len(os.sched_getaffinity(0)))
 
     async def boot(self, makeup: Makeup) -> Guest:
@@ -26,8 +28,26 @@ class Factory:
     async def restore(
         self, makeup: Makeup, checkpoint: Path, written: Awaitable[object] | None = None
     ) -> Guest:
+        """The checkpoint is whole only after `written`. What needs no checkpoint is done first."""
         async with self._turns:
-            return await Guest.restore(self.engine, self._spec(makeup), checkpoint, written)
+            machine = self.spare.take(makeup)
+            if not machine and written is None:
+                return await Guest.connect(
+                    await self.engine.restore(self._spec(makeup), checkpoint)
+                )
+            machine = machine or await self.engine.prepare(self._spec(makeup))
+            try:
+                if written is not None:
+                    await written
+                await machine.load(checkpoint)
+            except BaseException:
+                await asyncio.shield(machine.destroy())
+                raise
+            return await Guest.connect(machine)
+
+    async def prepare_spare(self, makeup: Makeup) -> None:
+        if not self.spare:
+            self.spare.keep(makeup, await self.engine.prepare(self._spec(makeup)))
 
     def _spec(self, makeup: Makeup) -> MachineSpec:
         image = self.assets.image(makeup.image)

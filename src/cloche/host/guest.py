@@ -5,8 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from pathlib import Path
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from cloche.engines.interface import Engine, Machine, MachineSpec
 from cloche.errors import ClocheError, SandboxEndedError
@@ -42,24 +41,14 @@ class Guest:
 
     @classmethod
     async def boot(cls, engine: Engine, spec: MachineSpec) -> Guest:
-        return await cls._connect(await engine.boot(spec), agent_code.preamble())
-
-    @classmethod
-    async def restore(
-        cls,
-        engine: Engine,
-        spec: MachineSpec,
-        checkpoint: Path,
-        written: Awaitable[object] | None = None,
-    ) -> Guest:
-        return await cls._connect(await engine.restore(spec, checkpoint, written), b"")
+        return await cls.connect(await engine.boot(spec), agent_code.preamble())
 
     @classmethod
     def adopt(cls, machine: Machine) -> Guest:
         return cls(machine, bytes(frames.PADDING_BYTES))
 
     @classmethod
-    async def _connect(cls, machine: Machine, preamble: bytes) -> Guest:
+    async def connect(cls, machine: Machine, preamble: bytes = b"") -> Guest:
         try:
             return cls(machine, preamble)
         except OSError:

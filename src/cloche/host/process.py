@@ -114,6 +114,12 @@ class Process:
             start += len(data)
         return batch or [Cut(start, cursor.offset - start)]
 
+    async def wait_for_news(self, patience: float) -> None:
+        """Until it has written something, or ended."""
+        with contextlib.suppress(asyncio.TimeoutError):
+            if not (self.log.end or self.finished.is_set()):
+                await asyncio.wait_for(self._grew.wait(), patience)
+
     async def wait(self, patience: float) -> None:
         with contextlib.suppress(asyncio.TimeoutError):
             if patience:

@@ -103,9 +103,15 @@ async def draft_folder(parent: Path, background: Tasks | None = None) -> AsyncIt
             await asyncio.shield(remove_tree(path))
             raise
     if background:
-        background.spawn(remove_tree(path))
+        background.spawn(_remove_soon(path))
     else:
         await remove_tree(path)
+
+
+async def _remove_soon(path: Path) -> None:
+    # Freeing a large file takes a CPU that whoever is waiting has a better use for.
+    await asyncio.sleep(0.1)
+    await remove_tree(path)
 
 
 @contextlib.contextmanager

@@ -103,7 +103,10 @@ async def run_command(
 ) -> Response:
     """Starts a command and streams its output. The command goes on if the client leaves."""
     box = await sandbox_of(request, sandbox)
-    return Streamed(_events(box, await _start(box, options, idempotency_key), 0, True))
+    process = await _start(box, options, idempotency_key)
+    # Waking the client for the `start` event alone would take a CPU from a short command.
+    await process.wait_for_news(0.05)
+    return Streamed(_events(box, process, 0, True))
 
 
 @router.post("/processes", status_code=201, response_model=ProcessInfo)

@@ -10,7 +10,7 @@ import os
 import tempfile
 from collections.abc import Generator, Iterable
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 from cloche.client import local_files, messages
 from cloche.client._sync.connection import Connection
@@ -82,10 +82,11 @@ class Files:
             if len(view) <= step:
                 return self._put("content", path, bytes(view), mode=mode, user=user)
             source = (bytes(view[start : start + step]) for start in range(0, len(view), step))
-        elif reader := getattr(data, "read", None):
+        elif hasattr(data, "read"):
+            reader = data.read
             source = iter(lambda: messages.as_bytes(reader(local_files.PIECE)), b"")
         elif isinstance(data, (Iterable)):
-            source = cast(Iterable[bytes], data)
+            source = data  # type: ignore[assignment]
         else:
             raise InvalidArgumentError(
                 f"data must be text, bytes or pieces, not {type(data).__name__}"

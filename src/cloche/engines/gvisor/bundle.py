@@ -28,6 +28,8 @@ def lay_out(folder: Path, spec: MachineSpec) -> None:
     for name in (TO_AGENT, FROM_AGENT, COMPLAINTS):
         os.mkfifo(folder / name, 0o600)
     (folder / "meminfo").write_text(f"MemTotal: {spec.size.memory_mib << 10} kB\n")
+    # The kernel lets runsc mount a /proc of its own only where an uncovered one exists.
+    (folder / "fstab").write_text("/proc ./proc none rbind\n./meminfo /proc/meminfo none bind\n")
     (folder / "config.json").write_text(json.dumps(_oci_spec(folder, spec)))
 
 

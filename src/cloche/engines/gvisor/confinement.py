@@ -32,14 +32,13 @@ def launcher(cgroup: Cgroup, cpus: int) -> list[str]:
     """What goes before the runsc command that makes a machine. Runs in the machine's folder.
 
     runsc takes the guest's CPU count from its own affinity, and the guest's memory size from
-    /proc/meminfo, which is therefore covered in a private mount namespace. The spare mount of
-    /proc is needed because the kernel mounts a new one only where an uncovered one exists.
+    /proc/meminfo, which the bundle's fstab therefore covers in a private mount namespace.
     """
     allowed = sorted(os.sched_getaffinity(0))
     first = next(_turn) * cpus
     chosen = {allowed[(first + step) % len(allowed)] for step in range(cpus)}
     steps = [f"echo 0 > {shlex.quote(str(path))}" for path in cgroup.entry_files()]
-    steps += ["mount -n --rbind /proc proc", "mount -n --bind meminfo /proc/meminfo", 'exec "$@"']
+    steps += ["mount --no-mtab --all --fstab fstab", 'exec "$@"']
     as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
     pinned = ["taskset", "-c", ",".join(map(str, chosen))] if len(chosen) < len(allowed) else []
     return [*pinned, "unshare", "--mount", *as_user, "sh", "-c", " && ".join(steps), "sh"]

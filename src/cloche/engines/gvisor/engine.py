@@ -6,11 +6,11 @@ import asyncio
 import contextlib
 import os
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Collection
+from collections.abc import AsyncIterator, Collection
 from pathlib import Path
 
 from cloche.engines.gvisor import confinement, requirements
-from cloche.engines.gvisor.machine import RECORD, GvisorMachine, MachineRecord
+from cloche.engines.gvisor.machine import RECORD, GvisorMachine, MachineRecord, restoring
 from cloche.engines.interface import Isolation, Machine, MachineSpec
 from cloche.errors import ClocheError, EngineError
 from cloche.system.cgroups import Cgroup
@@ -43,21 +43,20 @@ class GvisorEngine:
             await machine.launch(["run", "--detach"], spec.size.cpus)
         return machine
 
-    async def restore(
-        self, spec: MachineSpec, checkpoint: Path, written: Awaitable[object] | None = None
-    ) -> Machine:
+    async def restore(self, spec: MachineSpec, checkpoint: Path) -> Machine:
+        async with self._new(spec) as machine:
+            await machine.launch(restoring(checkpoint), self._cpus_for_restore(spec))
+        return machine
+
+    async def prepare(self, spec: MachineSpec) -> Machine:
+        async with self._new(spec) as machine:
+            await machine.launch(["create"], self._cpus_for_restore(spec))
+        return machine
+
+    def _cpus_for_restore(self, spec: MachineSpec) -> int:
         # The guest's CPU count is in the checkpoint. Pinned to one CPU, gVisor's system calls are
         # thirty times as slow, so that is done only where no quota can hold the limit.
-        cpus = max(spec.size.cpus, 2) if "cpu" in self._cgroup.folders else spec.size.cpus
-        verb = ["restore", "--detach", f"--image-path={checkpoint}"]
-        async with self._new(spec) as machine:
-            if written is None:
-                await machine.launch(verb, cpus)
-            else:
-                await machine.launch(["create"], cpus)
-                await written
-                await machine.control(*verb, doing="the sandbox could not be restored")
-        return machine
+        return max(spec.size.cpus, 2) if "cpu" in self._cgroup.folders else spec.size.cpus
 
     @contextlib.asynccontextmanager
     async def _new(self, spec: MachineSpec) -> AsyncIterator[GvisorMachine]:

@@ -28,6 +28,10 @@ FLAGS = (
 _DEADLINE = 1800
 
 
+def restoring(checkpoint: Path) -> list[str]:
+    return ["restore", "--detach", f"--image-path={checkpoint}"]
+
+
 class MachineRecord(Record):
     """Written before anything else is acquired, so that a later server can free it all."""
 
@@ -98,7 +102,7 @@ class GvisorMachine:
                 process.close()
         return False
 
-    async def control(self, *verb: str, doing: str) -> None:
+    async def _control(self, *verb: str, doing: str) -> None:
         try:
             await run_program(self._runsc(*verb), deadline=_DEADLINE, cwd=self._folder)
         except ProgramError as error:
@@ -109,11 +113,14 @@ class GvisorMachine:
         reader = self._open(bundle.FROM_AGENT, os.O_RDONLY | os.O_NONBLOCK)
         return reader, self._open(bundle.TO_AGENT, os.O_RDWR | os.O_NONBLOCK)
 
+    async def load(self, checkpoint: Path) -> None:
+        await self._control(*restoring(checkpoint), doing="the sandbox could not be restored")
+
     async def checkpoint(self, folder: Path) -> None:
         # Without --leave-running, a checkpoint that fails kills the sandbox.
         verb = ("checkpoint", "--leave-running", "--compression=none", f"--image-path={folder}")
         try:
-            await self.control(*verb, doing="the sandbox could not be saved")
+            await self._control(*verb, doing="the sandbox could not be saved")
         except EngineError:
             if shutil.disk_usage(folder).free < 1 << 20:
                 raise DiskFullError("the sandbox could not be saved: the disk is full") from None
