@@ -43,6 +43,9 @@ class Factory:
             except BaseException:
                 await asyncio.shield(machine.destroy())
                 raise
+            finally:
+                # Only now, so that making the next spare takes no CPU from this load.
+                self.spare.on_gone()
             return await Guest.connect(machine)
 
     async def prepare_spare(self, makeup: Makeup) -> None:

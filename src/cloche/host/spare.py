@@ -27,7 +27,6 @@ class Spare:
             return None
         (_, machine, watcher), self._kept = self._kept, None
         watcher.cancel()
-        self.on_gone()
         return machine
 
     async def _watch(self, machine: Machine) -> None:

@@ -9,7 +9,7 @@ import os
 import tempfile
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, cast
 
 from cloche.client import local_files, messages
 from cloche.client._async.connection import AsyncConnection
@@ -87,7 +87,7 @@ class AsyncFiles:
             reader = data.read
             source = iter(lambda: messages.as_bytes(reader(local_files.PIECE)), b"")
         elif isinstance(data, (Iterable, AsyncIterable)):
-            source = data  # type: ignore[assignment]
+            source = cast(Any, data)
         else:
             raise InvalidArgumentError(
                 f"data must be text, bytes or pieces, not {type(data).__name__}"

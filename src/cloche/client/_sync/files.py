@@ -10,7 +10,7 @@ import os
 import tempfile
 from collections.abc import Generator, Iterable
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, cast
 
 from cloche.client import local_files, messages
 from cloche.client._sync.connection import Connection
@@ -86,7 +86,7 @@ class Files:
             reader = data.read
             source = iter(lambda: messages.as_bytes(reader(local_files.PIECE)), b"")
         elif isinstance(data, (Iterable)):
-            source = data  # type: ignore[assignment]
+            source = cast(Any, data)
         else:
             raise InvalidArgumentError(
                 f"data must be text, bytes or pieces, not {type(data).__name__}"
