@@ -1,8 +1,6 @@
-import contextlib
 import json
 import re
 import stat
-import subprocess
 
 import httpx
 import pytest
@@ -11,24 +9,11 @@ import trustme
 import cloche
 from cloche import Sandbox
 
-from ..support.installation import CLOCHE
-
-
-@contextlib.contextmanager
-def serving(installation, *flags, **env):
-    command = [CLOCHE, "serve", "--port", "0", *flags]
-    with subprocess.Popen(
-        command, env=installation.env | env, stderr=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            yield next(found[0] for line in server.stderr if (found := re.search(r"http\S+", line)))
-        finally:
-            server.terminate()
-            assert server.wait(60) == 0
+from ..support.serving import serving
 
 
 def test_tcp_needs_the_key_on_every_route(private):
-    with serving(private) as url, httpx.Client(base_url=url, trust_env=False) as http:
+    with serving(private.env) as url, httpx.Client(base_url=url, trust_env=False) as http:
         for path, methods in http.get("/openapi.json").json()["paths"].items():
             for method in methods:
                 for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer"}):
@@ -41,7 +26,7 @@ def test_tcp_needs_the_key_on_every_route(private):
 
 def test_serve_takes_over_the_background_servers_sandboxes(private, monkeypatch):
     Sandbox.create(name="early").files.write("f", "kept")
-    with serving(private, CLOCHE_API_KEY="k" * 20) as url, monkeypatch.context() as patch:
+    with serving(private.env | {"CLOCHE_API_KEY": "k" * 20}) as url, monkeypatch.context() as patch:
         patch.setenv("CLOCHE_URL", url)
         with pytest.raises(cloche.AuthenticationError):
             Sandbox.list()
@@ -55,7 +40,7 @@ def test_tls_works_and_an_unknown_certificate_is_refused(private, tmp_path):
     authority.cert_pem.write_to_path(trusted := str(tmp_path / "ca.pem"))
     leaf = authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem
     leaf.write_to_path(pem := str(tmp_path / "leaf.pem"))
-    with serving(private, "--tls-cert", pem, "--tls-key", pem) as url:
+    with serving(private.env, "--tls-cert", pem, "--tls-key", pem) as url:
         env = {"CLOCHE_URL": url, "CLOCHE_API_KEY": private.home.api_key.read_text()}
         assert url.startswith("https://")
         assert "CERTIFICATE_VERIFY_FAILED" in private.cli("ls", env=env, code=125).stderr

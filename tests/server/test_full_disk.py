@@ -1,0 +1,78 @@
+import contextlib
+import os
+import shlex
+from pathlib import Path
+
+import pytest
+
+import cloche
+from cloche import Sandbox, Snapshot
+from cloche.client._sync.connection import Connection
+
+from ..support.counter import count, start_counter
+from ..support.installation import ASSETS, delete_all
+from ..support.serving import KEY, after, serving
+
+
+@pytest.fixture
+def home(private, monkeypatch):
+    """A home on a small disk, which only its server has mounted."""
+    root = shlex.quote(str(private.home.root))
+    steps = [f"mount -t tmpfs -o size=80m small {root}", f"cd {root}"]
+    steps += [f"ln -s {shlex.quote(str(ASSETS))} assets", "echo pool.size=0 > config.toml"]
+    with serving(private.env | {"CLOCHE_API_KEY": KEY}, within=after(*steps)) as url:
+        monkeypatch.setenv("CLOCHE_URL", url)
+        monkeypatch.setenv("CLOCHE_API_KEY", KEY)
+        try:
+            yield Path(f"/proc/{Connection().call('GET', '/v1/server')['pid']}/cwd")
+        finally:
+            delete_all()
+
+
+@contextlib.contextmanager
+def filled(home, leaving_mib=0):
+    with (home / "filler").open("wb", buffering=0) as file:
+        with contextlib.suppress(OSError):
+            while True:
+                file.write(bytes(1 << 20))
+        file.truncate(file.tell() - (leaving_mib << 20))
+    try:
+        yield
+    finally:
+        (home / "filler").unlink()
+
+
+def test_a_full_disk_fails_the_snapshot_and_the_fork_and_not_the_sandbox(home):
+    box = Sandbox.create()
+    start_counter(box)
+    hold = "import os; b = os.urandom(100 << 20); print(flush=True); input()"
+    next((holder := box.start(["python3", "-c", hold], stdin=True)).output())
+    for number, call in enumerate((box.snapshot, box.fork), 1):
+        with pytest.raises(cloche.DiskFullError) as raised:
+            call()
+        assert (count(box), "CLOCHE_HOME" in raised.value.hint) == (number, True)
+    assert (Snapshot.list(), len(Sandbox.list())) == ([], 1)
+    assert (os.listdir(home / "scratch"), len(os.listdir(home / "machines"))) == ([], 1)
+    holder.kill()
+    holder.wait()
+    assert count(Sandbox.create(snapshot=box.snapshot())) == 3
+
+
+def test_on_a_full_disk_nothing_is_made_and_delete_still_works(home):
+    box, other = Sandbox.create(), Sandbox.create()
+    other.files.write("large", bytes(4 << 20))
+    with filled(home):
+        for call in (Sandbox.create, box.snapshot, box.fork, lambda: box.run("true")):
+            with pytest.raises(cloche.DiskFullError):
+                call()
+        other.delete()
+        assert box.run("echo alive").stdout == "alive\n"
+    assert [each.id for each in Sandbox.list()] == os.listdir(home / "sandboxes") == [box.id]
+
+
+def test_a_guest_that_outgrows_the_hosts_disk_gets_an_error_and_lives(home):
+    box = Sandbox.create()
+    box.files.write("kept", "old")
+    with pytest.raises(cloche.DiskFullError):
+        box.files.write("kept", bytes(200 << 20))
+    assert box.files.read("kept") == b"old"

@@ -1,0 +1,65 @@
+"""The docs' examples run. A page's blocks of one language are one program.
+
+Blocks marked `console` are left out: they install software, or need another machine.
+"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from cloche.config import Config, load_config
+from cloche.errors import ClocheError
+
+from .support.installation import CLOCHE, ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def programs(language):
+    found = {
+        page.name: re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S) for page in PAGES
+    }
+    return [pytest.param("\n".join(blocks), id=name) for name, blocks in found.items() if blocks]
+
+
+@pytest.mark.parametrize("program", programs("python"))
+def test_python_examples_run(private, tmp_path, program):
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("program", programs("sh"))
+def test_shell_examples_run(private, tmp_path, program):
+    (work := tmp_path / "project").mkdir()
+    (work / "test_it.py").write_text("def test_it():\n    pass\n")
+    env = private.env | {"PATH": f"{Path(CLOCHE).parent}:{private.env['PATH']}", "no_proxy": "*"}
+    command = ["bash", "-exo", "pipefail", "-c", program]
+    subprocess.run(command, cwd=work, env=env, stdin=subprocess.DEVNULL, check=True)
+
+
+@pytest.mark.parametrize("text", programs("toml"))
+def test_config_examples_load(tmp_path, text):
+    (tmp_path / "config.toml").write_text(text)
+    assert load_config(tmp_path / "config.toml") != Config()
+
+
+def test_pages_and_tests_that_are_named_exist():
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/**/*.py"))
+    for page in PAGES:
+        for link in re.findall(r"\]\(([^)#]+)", page.read_text()):
+            assert (page.parent / link).exists(), link
+        for name in re.findall(r"`(test_\w+)`", page.read_text()):
+            assert f"def {name}(" in tests, name
+    for source in ROOT.glob("src/**/*.py"):
+        for name in re.findall(r"docs/\w+\.md", source.read_text()):
+            assert (ROOT / name).exists(), source
+
+
+def test_every_error_code_is_listed():
+    def codes(kind):
+        return {kind.code}.union(*map(codes, kind.__subclasses__()))
+
+    page = (ROOT / "docs/rest.md").read_text()
+    assert [code for code in codes(ClocheError) if f"`{code}`" not in page] == []
