@@ -23,8 +23,8 @@ def serving(env, *flags, within=()):
         try:
             said = ""
             while not (found := re.search(r"serving (http\S+)", said)):
-                assert (line := server.stderr.readline()), said
-                said += line
+                said += (line := server.stderr.readline())
+                assert line, said
             threading.Thread(target=sys.stderr.writelines, args=[server.stderr]).start()
             yield found[1]
         finally:

@@ -7,6 +7,8 @@ import logging
 from collections.abc import Awaitable, Coroutine, Iterable
 from typing import Any, TypeVar
 
+from cloche.errors import ClocheError
+
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
@@ -42,7 +44,8 @@ class Tasks:
 
 def _log_failure(task: asyncio.Task[Any]) -> None:
     if not task.cancelled() and (error := task.exception()):
-        log.error("a background task failed", exc_info=error)
+        expected = isinstance(error, ClocheError)
+        log.error("a background task failed: %s", error, exc_info=None if expected else error)
 
 
 async def all_settled(work: Iterable[Awaitable[T]]) -> list[T]:
