@@ -20,7 +20,7 @@ CHANGES = {
     "ncycles": ("repeat(tuple(iterable), n)", "repeat(tuple(iterable), n + 1)"),
     "dotproduct": ("sum(map(mul, vec1, vec2))", "max(map(mul, vec1, vec2))"),
     "first_true": ("next(filter(pred, iterable), default)", "next(iter(iterable), default)"),
-    "prepend": ("chain([value], iterator)", "chain(iterator, [value])"),
+    "sum_of_squares": ("_sumprod(*tee(it))", "_sumprod(*tee(it)) + 1"),
 }
 # Its notes are in its memory and nowhere else.
 NOTEBOOK = """
@@ -54,6 +54,8 @@ def note(box: Sandbox, word: str = "") -> list[str]:
 
 def run_tests(box: Sandbox) -> str:
     result = box.run(["python3", "-m", "unittest"], cwd="project", timeout=900)
+    if result.end_reason != "exited":
+        return f"the tests were stopped: {result.end_reason}"
     count = re.findall(r"^Ran (\d+) tests", result.stderr, re.MULTILINE)[0]
     if result.exit_code == 0:
         return f"all {count} tests passed"
@@ -66,7 +68,7 @@ def try_change(fork: Sandbox, name: str) -> str:
         notes = note(fork, name)
         assert notes == ["prepared", name], notes
         fork.files.write(MODULE, fork.files.read_text(MODULE).replace(*CHANGES[name]))
-        return f"{name:<10}  notes={notes}  {run_tests(fork)}"
+        return f"{name:<14}  notes={notes}  {run_tests(fork)}"
 
 
 def main() -> None:

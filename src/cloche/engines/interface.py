@@ -43,8 +43,13 @@ class Machine(Protocol):
     async def checkpoint(self, folder: Path) -> None:
         """Save memory and disk in an empty folder. The machine goes on, even after a failure."""
 
+    def freeze(self) -> None:
+        """Take no CPU until thaw(). Precondition: its guest has nothing to do."""
+
+    def thaw(self) -> None: ...
+
     async def ended(self) -> Ending:
-        """Wait until the machine is gone, and tell why, if it was not destroyed."""
+        """Watch over the machine until it is gone, and tell why, if it was not destroyed."""
 
     async def destroy(self) -> None:
         """Free all that it holds. Works in every state, and more than once."""

@@ -17,6 +17,8 @@ from cloche.system.tasks import Tasks, all_settled
 # A claim is usually followed by a command, which should not have to share the CPU with a refill.
 _REFILL_DELAY = 0.25
 _RETRY_DELAY = 10
+# The agent clears up after a command a moment later, which should not be left for the claimant.
+_WIND_DOWN = 0.06
 log = logging.getLogger(__name__)
 
 
@@ -47,7 +49,8 @@ class Pool:
         if makeup != self._makeup or not self._ready:
             return None
         self._wanted.set()
-        return self._ready.popleft()
+        (guest := self._ready.popleft()).machine.thaw()
+        return guest
 
     async def _keep_full(self, makeup: Makeup) -> None:
         while True:
@@ -70,7 +73,9 @@ class Pool:
         async with destroyed_after(guest, only_on_failure=True):
             # A machine's first command pays for faulting its memory back in.
             await warm(guest)
+            await asyncio.sleep(_WIND_DOWN)
         guest.on_end = lambda reason: self._discard(guest)
+        guest.machine.freeze()
         self._ready.append(guest)
 
     def _discard(self, guest: Guest) -> None:

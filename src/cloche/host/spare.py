@@ -20,6 +20,7 @@ class Spare:
         return self._kept is not None
 
     def keep(self, makeup: Makeup, machine: Machine) -> None:
+        machine.freeze()
         self._kept = (makeup, machine, self._tasks.spawn(self._watch(machine)))
 
     def take(self, makeup: Makeup) -> Machine | None:
@@ -27,6 +28,7 @@ class Spare:
             return None
         (_, machine, watcher), self._kept = self._kept, None
         watcher.cancel()
+        machine.thaw()
         return machine
 
     async def _watch(self, machine: Machine) -> None:

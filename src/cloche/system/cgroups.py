@@ -29,18 +29,20 @@ class Cgroup:
         if self.version == 2:
             self._write("cpu", "cpu.max", f"{cpus * _PERIOD} {_PERIOD}")
             self._write("memory", "memory.oom.group", 1)
-            self._write("memory", "memory.max", memory_bytes)
-            swap_limit = ("memory.swap.max", 0)
+            self._write_if_present("memory", "memory.swap.max", 0)
         else:
             self._write("cpu", "cpu.cfs_period_us", _PERIOD)
             # v1 refuses a quota above a parent's, which is then the tighter limit anyway.
             with contextlib.suppress(OSError):
                 self._write("cpu", "cpu.cfs_quota_us", cpus * _PERIOD)
-            self._write("memory", "memory.limit_in_bytes", memory_bytes)
-            swap_limit = ("memory.memsw.limit_in_bytes", memory_bytes)
-        if "memory" in self.folders and (self.folders["memory"] / swap_limit[0]).exists():
-            self._write("memory", *swap_limit)
+        self.limit_memory(memory_bytes, is_higher=False)
         self._write("pids", "pids.max", tasks)
+
+    def limit_memory(self, size: int, *, is_higher: bool) -> None:
+        # v1's limit with swap may never lie below its limit without.
+        v1 = ["memory.limit_in_bytes", "memory.memsw.limit_in_bytes"][:: -1 if is_higher else 1]
+        for name in ["memory.max"] if self.version == 2 else v1:
+            self._write_if_present("memory", name, size)
 
     def entry_files(self) -> list[Path]:
         """A single-threaded process joins by writing 0 to each of these."""
@@ -71,6 +73,10 @@ class Cgroup:
     def _write(self, controller: str, name: str, value: object) -> None:
         if controller in self.folders:
             (self.folders[controller] / name).write_text(str(value))
+
+    def _write_if_present(self, controller: str, name: str, value: object) -> None:
+        if controller in self.folders and (self.folders[controller] / name).exists():
+            self._write(controller, name, value)
 
     def _counted(self, controller: str, name: str, event: str) -> bool:
         try:

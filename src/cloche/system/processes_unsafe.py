@@ -29,9 +29,9 @@ class HostProcess:
         self._ended = asyncio.Event()
         self._loop.add_reader(self._fd, self.close)
 
-    def kill(self) -> None:
+    def kill(self, number: signal.Signals = signal.SIGKILL) -> None:
         if self._fd >= 0:
-            _libc.syscall(_PIDFD_SEND_SIGNAL, self._fd, int(signal.SIGKILL), None, 0)
+            _libc.syscall(_PIDFD_SEND_SIGNAL, self._fd, int(number), None, 0)
 
     async def wait(self) -> None:
         await self._ended.wait()
@@ -87,11 +87,12 @@ def kib_fields(path: str) -> dict[str, int]:
 def memfd_bytes(pid: int) -> int:
     """The memory behind a process's memfds, mapped or not."""
     files: dict[int, int] = {}
-    for entry in os.scandir(f"/proc/{pid}/fd"):
-        with contextlib.suppress(OSError):
-            if os.readlink(entry).startswith("/memfd:"):
-                status = os.stat(entry)
-                files[status.st_ino] = status.st_blocks * 512
+    with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as entries:
+        for entry in entries:
+            with contextlib.suppress(OSError):
+                if os.readlink(entry).startswith("/memfd:"):
+                    status = os.stat(entry)
+                    files[status.st_ino] = status.st_blocks * 512
     return sum(files.values())
 
 

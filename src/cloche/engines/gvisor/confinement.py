@@ -9,23 +9,13 @@ import shlex
 
 from cloche.engines.interface import MachineSpec
 from cloche.system.cgroups import Cgroup
-from cloche.system.processes_unsafe import kib_fields, memfd_bytes
 
 _turn = itertools.count()
 
 
-def memory_ceiling(memory_mib: int) -> int:
-    """The guest's memory, and room for gVisor's own kernel and for writing a checkpoint."""
-    return (memory_mib + memory_mib // 4 + 512) << 20
-
-
-def create_cgroup(cgroup: Cgroup, spec: MachineSpec) -> None:
+def create_cgroup(cgroup: Cgroup, spec: MachineSpec, memory_bytes: int) -> None:
     # On the host, gVisor needs a stub process and about two threads for each guest process.
-    cgroup.create(
-        cpus=spec.size.cpus,
-        memory_bytes=memory_ceiling(spec.size.memory_mib),
-        tasks=4 * spec.max_tasks + 512,
-    )
+    cgroup.create(cpus=spec.size.cpus, memory_bytes=memory_bytes, tasks=4 * spec.max_tasks + 512)
 
 
 def launcher(cgroup: Cgroup, cpus: int) -> list[str]:
@@ -50,10 +40,3 @@ def unpin(cgroup: Cgroup) -> None:
     for thread in cgroup.threads():
         with contextlib.suppress(OSError):
             os.sched_setaffinity(thread, allowed)
-
-
-def memory_in_use(pid: int) -> int:
-    try:
-        return memfd_bytes(pid) + kib_fields(f"/proc/{pid}/status").get("RssAnon", 0)
-    except OSError:
-        return 0

@@ -6,9 +6,11 @@ import asyncio
 import contextlib
 import os
 import shutil
+import signal
 from pathlib import Path
 
 from cloche.engines.gvisor import bundle, confinement
+from cloche.engines.gvisor.memory import MemoryLimit
 from cloche.engines.interface import Ending, MachineSpec
 from cloche.errors import DiskFullError, EngineError
 from cloche.system.cgroups import Cgroup
@@ -50,14 +52,14 @@ class GvisorMachine:
         self._folder, self._record = folder, record
         self._process: HostProcess | None = None
         self._complaints: int | None = None
-        self._too_large = False
+        self._memory = MemoryLimit(self.cgroup, record.memory_mib)
         self._freed = asyncio.Lock()
 
     def prepare(self, spec: MachineSpec) -> None:
         self._folder.mkdir(mode=0o700, parents=True)
         self._save()
         bundle.lay_out(self._folder, spec)
-        confinement.create_cgroup(self.cgroup, spec)
+        confinement.create_cgroup(self.cgroup, spec, self._memory.wide)
 
     async def launch(self, verb: list[str], cpus: int) -> None:
         """Run the runsc command that makes the sandbox's process, with the channel as its stdio."""
@@ -104,7 +106,8 @@ class GvisorMachine:
 
     async def _control(self, *verb: str, doing: str) -> None:
         try:
-            await run_program(self._runsc(*verb), deadline=_DEADLINE, cwd=self._folder)
+            async with self._memory.widened():
+                await run_program(self._runsc(*verb), deadline=_DEADLINE, cwd=self._folder)
         except ProgramError as error:
             said = ProgramError(f"{error} {self.diagnostics()}")
             raise said.explain(EngineError, doing) from None
@@ -126,25 +129,25 @@ class GvisorMachine:
                 raise DiskFullError("the sandbox could not be saved: the disk is full") from None
             raise
 
+    def freeze(self) -> None:
+        # An idle gVisor wakes hundreds of times a second.
+        if self._process:
+            self._process.kill(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        if self._process:
+            self._process.kill(signal.SIGCONT)
+
     async def ended(self) -> Ending:
         if process := self._process:
-            while "memory" not in self.cgroup.folders and not await self._ends_soon(process):
-                ceiling = confinement.memory_ceiling(self._record.memory_mib)
-                if confinement.memory_in_use(process.pid) > ceiling:
-                    self._too_large = True
-                    process.kill()
-            await process.wait()
-        if self._too_large or self.cgroup.ran_out_of_memory():
+            holding = asyncio.create_task(self._memory.hold(process))
+            try:
+                await process.wait()
+            finally:
+                holding.cancel()
+        if self._memory.was_exceeded():
             return "out_of_memory"
         return "process_limit" if self.cgroup.ran_out_of_tasks() else "agent_exited"
-
-    @staticmethod
-    async def _ends_soon(process: HostProcess) -> bool:
-        try:
-            await asyncio.wait_for(process.wait(), 0.25)
-        except asyncio.TimeoutError:
-            return False
-        return True
 
     async def destroy(self) -> None:
         async with self._freed:
