@@ -1,6 +1,8 @@
 """A guest that misbehaves harms only itself."""
 
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -80,3 +82,16 @@ def test_a_guest_cannot_change_the_image_or_the_agent_of_another(neighbour):
     Sandbox.create().run("rm /usr/bin/tac /.cloche/agent/sudo", user="root", check=True)
     for other in (neighbour, Sandbox.create()):
         assert other.run("sudo tac /dev/null").exit_code == 0
+
+
+def test_forking_a_guest_that_does_not_answer_holds_up_no_other(neighbour, private):
+    box, many = Sandbox.create(), min(2 * os.cpu_count(), 32)
+    box.run("(sleep 0.2; kill -STOP 1) &", user="root")
+    time.sleep(1)
+    with ThreadPoolExecutor() as threads:
+        forking = threads.submit(box.fork, many)
+        eventually(lambda: len(private.machines()) == 2 + many)
+        assert neighbour.fork()[0].run("true").exit_code == 0
+        assert not forking.done()
+        box.delete()
+        assert isinstance(forking.exception(), cloche.SandboxEndedError)

@@ -4,7 +4,7 @@ import hashlib
 import pytest
 
 import cloche
-from cloche import AsyncSandbox
+from cloche import AsyncSandbox, Sandbox
 
 from ..support.waiting import eventually, read_until
 
@@ -88,3 +88,20 @@ def test_300_streams_at_once_all_make_progress(engine):
             return await asyncio.gather(*(echo(process, everyone) for process in cats))
 
     assert asyncio.run(main()) == [0] * 300
+
+
+def test_a_stalled_reader_neither_hides_a_commands_end_nor_loses_output(engine, install):
+    install("pool.size = 0\nlimits.output_mib = 8")
+    box = Sandbox.create()
+    process = box.start("echo; read; dd if=/dev/zero bs=1M", stdin=True)
+    taken = len(next(stalled := process.output()).data)
+    process.write("\n")
+    eventually(lambda: box.process(process.id)._info["output_bytes"] > 8 << 20)
+    process.kill()
+    eventually(lambda: box.process(process.id).end_reason == "killed")
+    assert taken + sum(len(chunk.data) for chunk in stalled) == process._info["output_bytes"]
+
+
+def test_large_input_does_not_cut_the_output_that_it_causes(engine, install):
+    install("pool.size = 0\nlimits.output_mib = 16")
+    assert Sandbox.create().run(["cat"], stdin=bytes(40 << 20)).stdout_bytes == bytes(40 << 20)

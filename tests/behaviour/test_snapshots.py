@@ -132,3 +132,11 @@ def test_a_sandbox_with_its_memory_nearly_full_and_many_files_can_be_saved(engin
         assert copy.process(holder.id).wait().stdout.split() == [str(420 << 20)]
         assert copy.run(look).stdout == wanted
     assert Sandbox.create(snapshot=snapshot, memory=False).run(look).stdout == wanted
+
+
+def test_a_sparse_file_larger_than_the_disk_comes_back(engine):
+    box = Sandbox.create(disk_mib=16)
+    write = "for i in $(seq 40); do echo $i | dd of=f bs=1000K seek=$i status=none; done"
+    box.run(f"{write}; truncate -s 200M f", check=True)
+    copy = Sandbox.create(snapshot=box.snapshot(memory=False))
+    assert copy.run("cksum f", check=True).stdout == box.run("cksum f").stdout

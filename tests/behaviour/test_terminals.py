@@ -28,6 +28,7 @@ def test_closing_a_terminals_input_types_end_of_file(box):
     process.write("a\nb\n")
     process.close_stdin()
     assert process.wait().stdout.endswith("2\r\n")
+    assert box.start("wc -c", pty=True, stdin="abc").wait().stdout.endswith("3\r\n")
 
 
 def test_a_terminals_last_output_is_not_lost(box):

@@ -84,3 +84,10 @@ def test_2_gb_streams_through_a_small_sandbox_in_flat_memory(engine, private):
         sent.update(block)
     assert received.digest() == sent.digest()
     assert kib_fields(status)["VmHWM"] - before < 32 << 20
+
+
+def test_hard_links_stay_links_in_a_download(box, tmp_path):
+    box.run("mkdir d; echo x > d/a; ln d/a d/b", check=True)
+    for _ in range(2):
+        box.files.download("d", tmp_path / "d")
+        assert (tmp_path / "d/a").samefile(tmp_path / "d/b")

@@ -185,3 +185,15 @@ def test_bench_measures_everything_beside_the_bare_engine(private):
     assert len([row for row in rows if row["bare_p50"] and row["p50"] <= row["p99"]]) == 6
     assert [row["measure"] for row in rows if row["unit"] == "MB/s"] == ["upload", "download"]
     assert not list(private.home.root.glob("bench-*"))
+
+
+def test_the_throwaway_goes_though_its_client_died_writing_to_it(shared, tmp_path):
+    (tmp_path / "input").write_bytes(bytes(4 << 20))
+    command = [CLOCHE, "run", "--", "sh", "-c", "head -c 1; sleep 1000"]
+    with (
+        (tmp_path / "input").open() as stdin,
+        subprocess.Popen(command, env=shared.env, stdin=stdin, stdout=subprocess.PIPE) as client,
+    ):
+        assert client.stdout.read(1) == b"\0"
+        client.kill()
+    eventually(lambda: Sandbox.list() == [], 60)

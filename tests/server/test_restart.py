@@ -126,3 +126,46 @@ def test_a_server_killed_at_any_moment_keeps_what_it_acknowledged(install, round
     assert {each.id for each in Snapshot.list()} == set(os.listdir(installation.home.snapshots))
     installation.cli("server", "stop")
     assert installation.leftovers(seen) == []
+
+
+def test_given_input_arrives_once_in_a_fork_and_after_a_restart(private):
+    box, data = Sandbox.create(), os.urandom(2 << 20)
+    process = box.start("head -c 300000; until [ -e go ]; do sleep 0.05; done; cat", stdin=data)
+    next(process.output())
+    (child,) = box.fork()
+    private.kill_server()
+    for each in (box, child):
+        each.files.write("go", "")
+        assert each.process(process.id).wait().stdout_bytes == data
+    eventually(lambda: not list(private.home.sandboxes.rglob("*.stdin")))
+
+
+def test_a_record_from_a_newer_release_stops_the_server_and_harms_nothing(private):
+    box = Sandbox.create()
+    private.cli("server", "stop")
+    record = private.home.sandboxes / box.id / "sandbox.json"
+    written = record.read_text()
+    record.write_text('{"format": 2}')
+    assert "newer Cloche" in private.cli("ls", code=125).stderr
+    record.write_text(written)
+    assert box.run("echo alive").stdout == "alive\n"
+
+
+def test_a_record_that_a_power_cut_emptied_gives_a_lost_sandbox(private):
+    box = Sandbox.create()
+    private.cli("server", "stop")
+    (private.home.sandboxes / box.id / "sandbox.json").write_text("")
+    assert "lost" in private.cli("show", box.id).stdout
+    with pytest.raises(cloche.SandboxEndedError):
+        box.run("true")
+    box.delete()
+    assert private.leftovers() == []
+
+
+def test_a_damaged_template_is_made_again(private):
+    Sandbox.create()
+    for path in private.home.templates.glob("*/*"):
+        path.write_text("rot")
+    with ThreadPoolExecutor() as threads:
+        codes = threads.map(lambda _: Sandbox.create().run("true").exit_code, range(3))
+    assert list(codes) == [0, 0, 0]

@@ -1,5 +1,6 @@
 import json
 import re
+import socket
 import stat
 
 import httpx
@@ -74,3 +75,13 @@ def test_only_the_servers_user_can_reach_its_socket_key_and_data(private):
 def test_a_home_with_a_long_odd_path_works(install, tmp_path):
     install(folder=tmp_path / ("a b,c=é'%" * 12))
     assert Sandbox.create().fork()[0].run("echo hi").stdout == "hi\n"
+
+
+def test_endless_headers_are_cut_off(private):
+    with serving(private.env) as url:
+        with socket.create_connection(("127.0.0.1", httpx.URL(url).port), 30) as client:
+            client.sendall(b"GET / HTTP/1.1\r\nLong: ")
+            with pytest.raises(ConnectionError):
+                for _ in range(64):
+                    client.sendall(b"x" * (1 << 20))
+        assert httpx.get(f"{url}/openapi.json", trust_env=False).status_code == 200

@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Mapping
+from typing import Any
 
 from pydantic import BaseModel, Field
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -55,6 +57,31 @@ def problem(
     return Response(body, status or error.status, headers, "application/problem+json")
 
 
+async def _until_disconnect(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+async def while_connected(receive: Receive, work: Coroutine[Any, Any, None]) -> None:
+    """Give up the work if the client leaves. Precondition: the request's body has been read."""
+    working = asyncio.create_task(work)
+    async with _cancelled_after(working, asyncio.create_task(_until_disconnect(receive))) as tasks:
+        await asyncio.wait(tasks, return_when="FIRST_COMPLETED")
+    if working.cancelled():
+        raise ClientDisconnect
+    working.result()
+
+
+@contextlib.asynccontextmanager
+async def _cancelled_after(*tasks: asyncio.Task[None]) -> AsyncIterator[set[asyncio.Task[None]]]:
+    try:
+        yield set(tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
 class Streamed(Response):
     """An error before the first piece is an ordinary problem document.
 
@@ -73,22 +100,15 @@ class Streamed(Response):
         ]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def until_disconnect() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                pass
-
         sending = asyncio.create_task(self._send_all(send))
-        tasks = [sending, asyncio.create_task(until_disconnect())]
-        try:
-            while not (await asyncio.wait(tasks, timeout=HEARTBEAT, return_when="FIRST_COMPLETED"))[
-                0
-            ]:
+        leaving = asyncio.create_task(_until_disconnect(receive))
+        async with _cancelled_after(sending, leaving) as tasks:
+            while True:
+                await asyncio.wait(tasks, timeout=HEARTBEAT, return_when="FIRST_COMPLETED")
+                if sending.done() or leaving.done():
+                    break
                 if self._is_events:
                     await self._send(send, b"\n")
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
         if not sending.cancelled():
             sending.result()
 

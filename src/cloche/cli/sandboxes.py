@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from cloche import Sandbox
+from cloche import Sandbox, SandboxEndedError, SandboxNotFoundError
 from cloche.cli import options as flags
 from cloche.cli.display import print_fields, print_json, print_table
 
@@ -55,7 +55,10 @@ def ls(tags: flags.Tags = None, as_json: flags.AsJson = False) -> None:
 def show(sandbox: flags.Box, as_json: flags.AsJson = False) -> None:
     """Describe a sandbox and its commands."""
     box = Sandbox.get(sandbox)
-    commands = [] if box.state == "deleting" else [each._info for each in box.processes()]
+    try:
+        commands = [each._info for each in box.processes()]
+    except (SandboxEndedError, SandboxNotFoundError):
+        commands = []
     if as_json:
         print_json(box._info | {"processes": commands})
         return

@@ -97,14 +97,10 @@ def _stamp(path: Path, mode: int, modified: float) -> None:
 class _BoundedInfo(tarfile.TarInfo):
     """tarfile reads extended headers into memory whole, whatever size they claim."""
 
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> _BoundedInfo:
-        info = super().frombuf(buf, encoding, errors)
-        if info.type == tarfile.GNUTYPE_SPARSE or (
-            not info.isreg() and not 0 <= info.size <= 1 << 16
-        ):
+    def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:
+        if self.type == tarfile.GNUTYPE_SPARSE or not (self.isreg() or 0 <= self.size <= 1 << 16):
             raise tarfile.ReadError("an oversized header")
-        return info
+        return super()._proc_member(tar)  # type: ignore[misc,no-any-return]
 
 
 def extract(archive: IO[bytes], folder: Path) -> None:
@@ -124,11 +120,12 @@ def extract(archive: IO[bytes], folder: Path) -> None:
                     path.unlink(missing_ok=True)
                     path.symlink_to(info.linkname)
                     files.discard(path)
-                elif info.isreg() or info.islnk():
-                    with (
-                        _content(tar, info, folder, files) as source,
-                        replacing(path, info.mode, info.mtime) as file,
-                    ):
+                elif info.islnk():
+                    _link(_place(folder, info.linkname), path, files)
+                elif info.isreg():
+                    if info.issparse() or not (source := tar.extractfile(info)):
+                        raise tarfile.ReadError(f"{info.name!r} is not stored whole")
+                    with replacing(path, info.mode, info.mtime) as file:
                         shutil.copyfileobj(source, file, PIECE)
                     files.add(path)
             for path in sorted(folders, reverse=True):
@@ -137,17 +134,12 @@ def extract(archive: IO[bytes], folder: Path) -> None:
         raise GuestError(f"the sandbox sent a bad archive: {error}") from None
 
 
-def _content(
-    tar: tarfile.TarFile, info: tarfile.TarInfo, folder: Path, files: set[Path]
-) -> IO[bytes]:
-    """A hard link becomes a copy, and only of a file that this archive has brought."""
-    if info.islnk():
-        first = _place(folder, info.linkname)
-        if first in files and not first.is_symlink():
-            return first.open("rb")
-    elif not info.issparse() and (source := tar.extractfile(info)):
-        return source
-    raise tarfile.ReadError(f"{info.name!r} has no content of its own")
+def _link(first: Path, path: Path, files: set[Path]) -> None:
+    """Only to a file that this archive has brought."""
+    if first not in files or first == path or first.is_symlink():
+        raise tarfile.ReadError(f"{path.name!r} is a hard link to no file of the archive")
+    path.unlink(missing_ok=True)
+    os.link(first, path)
 
 
 def _place(folder: Path, name: str) -> Path:

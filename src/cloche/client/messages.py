@@ -74,7 +74,10 @@ def error_of(response: httpx.Response) -> ClocheError:
 
 def as_bytes(data: str | bytes | bytearray | memoryview) -> bytes:
     if isinstance(data, str):
-        return data.encode(errors="surrogateescape")
+        try:
+            return data.encode(errors="surrogateescape")
+        except UnicodeError as error:
+            raise InvalidArgumentError(f"text that can't be sent: {error}") from None
     if not isinstance(data, (bytes, bytearray, memoryview)):
         raise InvalidArgumentError(f"data must be text or bytes, not {type(data).__name__}")
     return bytes(data)
@@ -98,9 +101,11 @@ class Collector:
     def __init__(self) -> None:
         self._chunks: deque[Chunk] = deque()
         self._size, self._truncated = 0, False
+        self.offset = 0
 
     def add(self, chunk: Chunk) -> None:
         self._chunks.append(chunk)
+        self.offset = chunk.offset + len(chunk.data)
         self._size += len(chunk.data) + _CHUNK_COST
         self._truncated |= bool(chunk.skipped)
         while self._size > MAX_RESULT_BYTES:

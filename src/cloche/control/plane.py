@@ -18,6 +18,7 @@ from cloche.errors import (
     SnapshotNotFoundError,
     SnapshotUnusableError,
 )
+from cloche.host.guest import ended_error
 from cloche.host.host import Host, Order
 from cloche.host.sandbox import Sandbox
 
@@ -110,6 +111,8 @@ class ControlPlane:
     @contextlib.asynccontextmanager
     async def use(self, caller: Caller, reference: str) -> AsyncIterator[tuple[Row, Sandbox]]:
         row = await self.sandboxes.find_made(caller, reference)
+        if row.state == "failed" and not self.host.has(row.id):
+            raise ended_error(row.end_reason)
         with self._throwaways.in_use(row.id) if row.throwaway else contextlib.nullcontext():
             yield row, self.host.sandbox(row.id)
 

@@ -11,6 +11,7 @@ import shutil
 import stat
 import tarfile
 from collections.abc import Iterator
+from functools import partial
 
 from cloche.guest import files
 from cloche.guest.accounts import Account, find
@@ -160,7 +161,7 @@ def _unpack_tree(stream: Stream, root: str, account: Account, *, as_layer: bool)
                     files.make_folders(os.path.dirname(path), account)
                 elif _clear_the_way(path, info):
                     continue
-                _create(tar, info, root, path)
+                _create(tar, info, root, path, as_layer)
                 if info.isdir():
                     folders.append((path, info.mtime))
     except tarfile.TarError as error:
@@ -187,10 +188,13 @@ def _clear_the_way(path: str, info: tarfile.TarInfo) -> bool:
     return _DELETED in info.pax_headers
 
 
-def _create(tar: tarfile.TarFile, info: tarfile.TarInfo, root: str, path: str) -> None:
+def _create(
+    tar: tarfile.TarFile, info: tarfile.TarInfo, root: str, path: str, as_layer: bool
+) -> None:
     if info.isreg() and (content := tar.extractfile(info)):
-        owner = (info.uid, info.gid)
-        files.replace_file(path, lambda: content.read(frames.CHUNK), owner, info.mode, info.mtime)
+        # gVisor can't say where a file's holes are, and the disk may have no room to fill them.
+        take, owner = partial(content.read, frames.CHUNK), (info.uid, info.gid)
+        files.replace_file(path, take, owner, info.mode, info.mtime, with_holes=as_layer)
     elif info.isdir():
         if not os.path.isdir(path):
             os.mkdir(path)

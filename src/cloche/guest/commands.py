@@ -35,6 +35,9 @@ class Commands:
     def attach(self, stream: Stream, request: Message) -> None:
         self._find(request).attach(stream, request["offset"])
 
+    def probe(self, stream: Stream, request: Message) -> None:
+        stream.close({"ended": self._find(request).outcome is not None})
+
     def input(self, stream: Stream, request: Message) -> None:
         feed = self._find(request).feed
 

@@ -17,6 +17,7 @@ class Feed:
         self._loop, self._fd, self._is_terminal = loop, fd, is_terminal
         self._queue: deque[tuple[bytearray, bool, Stream]] = deque()
         self._seen: deque[str] = deque(maxlen=256)
+        self._in_a_line = False
 
     def write(self, stream: Stream, data: bytes, key: str | None, then_close: bool) -> None:
         """Closes the stream when the data is written. A repeated `key` is a client's retry."""
@@ -24,8 +25,13 @@ class Feed:
             data, then_close = b"", False
         elif key and self._fd is not None:
             self._seen.append(key)
+        self._in_a_line = (
+            not data.endswith((b"\n", b"\r", _END_OF_FILE)) if data else self._in_a_line
+        )
         if then_close and self._is_terminal and self._fd is not None:
-            data, then_close = data + _END_OF_FILE, False
+            # In the middle of a line, the first only hands that line over.
+            data, then_close = data + _END_OF_FILE * (1 + self._in_a_line), False
+            self._in_a_line = False
         self._queue.append((bytearray(data), then_close, stream))
         self._flush()
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from cloche.guest.link import Message
 
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
+_HOLE = bytes(4096)
 
 
 def target(request: Message, key: str = "path") -> tuple[Account, str]:
@@ -63,14 +64,21 @@ def replace_file(
     owner: tuple[int, int],
     mode: int,
     modified: float | None,
+    *,
+    with_holes: bool = False,
 ) -> None:
     """Write beside the path and rename, so that an interrupted write leaves the old file."""
     draft = f"{os.path.dirname(path)}/.cloche-{os.urandom(8).hex()}"
     fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
-        while view := memoryview(take()):
-            while view:
-                view = view[os.write(fd, view) :]
+        size = 0
+        while piece := take():
+            for start, end in _filled_parts(piece) if with_holes else [(0, len(piece))]:
+                while start < end:
+                    start += os.pwrite(fd, memoryview(piece)[start:end], size + start)
+            size += len(piece)
+        if with_holes:
+            os.ftruncate(fd, size)
         os.fchown(fd, *owner)
         os.fchmod(fd, mode)
         if modified is not None:
@@ -81,6 +89,16 @@ def replace_file(
         raise
     finally:
         os.close(fd)
+
+
+def _filled_parts(piece: bytes) -> list[tuple[int, int]]:
+    """The ranges that are left when pages of zeros are taken out."""
+    parts, start = [], 0
+    for page in range(0, len(piece), len(_HOLE)):
+        if piece.startswith(_HOLE, page):
+            parts.append((start, page))
+            start = page + len(_HOLE)
+    return [*parts, (start, len(piece))]
 
 
 def read(stream: Stream, request: Message) -> Message:

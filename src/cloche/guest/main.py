@@ -37,6 +37,7 @@ class Agent:
             "settle": self._settle,
             "spawn": commands.spawn,
             "attach": commands.attach,
+            "probe": commands.probe,
             "input": commands.input,
             "signal": commands.signal,
             "resize": commands.resize,

@@ -7,8 +7,8 @@ import contextlib
 import secrets
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, TypeVar
 
 from cloche.errors import ClocheError, GuestError, InvalidArgumentError, LimitError
 from cloche.host.pipes_unsafe import Pipes
@@ -18,6 +18,7 @@ from cloche.wire.frames import ProtocolError
 from cloche.wire.session import MAX_STREAMS, Session
 
 Message = dict[str, Any]
+T = TypeVar("T")
 
 ANSWER_DEADLINE = 60
 _MAX_UNWRITTEN = 64 << 20
@@ -98,6 +99,7 @@ class Channel:
         self._greeted = False
         self._stray_bytes = 0
         self._held: list[bytes] | None = None
+        self._holds = 0
         self._agent_held = asyncio.Event()
 
     def greet(self, preamble: bytes = b"") -> None:
@@ -137,10 +139,20 @@ class Channel:
         self, op: str, patience: float = ANSWER_DEADLINE, **arguments: object
     ) -> Message:
         with contextlib.closing(self.open(op, **arguments)) as stream:
-            try:
-                return await asyncio.wait_for(stream.finish(), patience)
-            except asyncio.TimeoutError:
-                raise GuestError(f"the sandbox did not answer in {patience:g} s") from None
+            return await self.in_time(stream.finish(), patience)
+
+    async def in_time(self, answer: Awaitable[T], patience: float = ANSWER_DEADLINE) -> T:
+        """Time for which the channel is held does not count against the agent."""
+        waiting = asyncio.ensure_future(answer)
+        try:
+            while True:
+                holds = self._holds
+                if (await asyncio.wait([waiting], timeout=patience))[0]:
+                    return waiting.result()
+                if self._held is None and self._holds == holds:
+                    raise GuestError(f"the sandbox did not answer in {patience:g} s")
+        finally:
+            waiting.cancel()
 
     @contextlib.asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
@@ -159,7 +171,7 @@ class Channel:
                 raise self.failure
             yield
         finally:
-            self._held = None
+            self._held, self._holds = None, self._holds + 1
             self._pipes.write(b"".join([self.session.signal(frames.RESUME), *backlog]))
 
     def close(self, failure: ClocheError) -> None:

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 
 from cloche.errors import (
     ClocheError,
-    GuestError,
     InvalidArgumentError,
     ProcessNotFoundError,
     ServerUnavailableError,
     WrongStateError,
 )
-from cloche.host.channel import ANSWER_DEADLINE, Channel, Stream, decoded
+from cloche.host.channel import Channel, Stream, decoded
 from cloche.host.journal import Journal
 from cloche.host.process import Process, ProcessInfo
 from cloche.host.replies import Attached, Exit, checked
@@ -24,6 +23,7 @@ from cloche.system.tasks import Tasks
 from cloche.wire import frames
 
 _SHOWN_CHARACTERS = 4096
+_LEFT_IN_AGENT = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class Commands:
         for process in self._journal.running():
             stream = self._channel.open("attach", id=process.id, offset=process.log.end)
             self._tasks.spawn(self._follow(process, stream))
+            if process.given_input.exists():
+                self._tasks.spawn(self._supply(process))
 
     async def start(self, process_id: str, spec: CommandSpec) -> Process:
         """A repeated id is a retry, and gets the command that the first try started."""
@@ -55,13 +57,16 @@ class Commands:
                 raise InvalidArgumentError("this Idempotency-Key was used for another command")
             # If the agent never heard of it, the first try was lost with its server.
             with contextlib.suppress(ProcessNotFoundError):
-                await _acknowledgement(process)
+                await self._acknowledgement(process)
         if not (process := self._journal.processes.get(process_id)):
             process = self._spawn(process_id, spec)
-        if isinstance(spec.stdin, bytes):
-            self._tasks.spawn(self._supply(process, spec.stdin))
-        await _acknowledgement(process)
+        await self._acknowledgement(process)
         return process
+
+    async def _acknowledgement(self, process: Process) -> None:
+        await self._channel.in_time(process.acknowledged.wait())
+        if process.refusal:
+            raise process.refusal
 
     def _spawn(self, process_id: str, spec: CommandSpec) -> Process:
         info = ProcessInfo(
@@ -69,7 +74,7 @@ class Commands:
         )
         # The record comes first, so that no command can run that a later server knows nothing of.
         with full_disk_explained():
-            process = self._journal.add(info)
+            process = self._journal.add(info, spec.stdin if isinstance(spec.stdin, bytes) else None)
         request = vars(spec) | {"env": self._env | spec.env, "stdin": spec.stdin is not False}
         try:
             stream = self._channel.open("spawn", id=process_id, **request)
@@ -77,12 +82,18 @@ class Commands:
             self._journal.remove(process)
             raise
         self._tasks.spawn(self._follow(process, stream))
+        if isinstance(spec.stdin, bytes):
+            self._tasks.spawn(self._supply(process))
         return process
 
-    async def _supply(self, process: Process, data: bytes) -> None:
+    async def _supply(self, process: Process) -> None:
+        """A later server, or a clone, sends it all again. The agent skips what it has had."""
         # A command need not read its input.
-        with contextlib.suppress(ClocheError):
+        with contextlib.suppress(ClocheError, FileNotFoundError):
+            data = await asyncio.to_thread(process.given_input.read_bytes)
             await self.write(process.id, data, key="given", then_close=True)
+        if not self._channel.failure:
+            process.given_input.unlink(missing_ok=True)
 
     async def _follow(self, process: Process, stream: Stream) -> None:
         info = process.info()
@@ -109,22 +120,25 @@ class Commands:
                 await self._channel.call("forget", id=process.id)
 
     async def _store_output(self, process: Process, stream: Stream) -> None:
-        log, offset = process.log, 0
+        if not (frame := await stream.receive()):
+            return
+        log, attached = process.log, checked(Attached, decoded(frame[1]))
+        process.info().pid, offset = attached.pid, attached.offset
+        if offset > log.end:
+            log.skip_to(offset)
+        process.acknowledged.set()
+        limit = usual = self._journal.output_limit
         while frame := await stream.receive():
-            kind, payload = frame
-            if kind == frames.NOTE:
-                attached = checked(Attached, decoded(payload))
-                process.info().pid, offset = attached.pid, attached.offset
-                if offset > log.end:
-                    log.skip_to(offset)
-                process.acknowledged.set()
-                continue
+            payload = frame[1]
             if fresh := payload[1 + log.end - offset :]:
                 log.append(payload[0], fresh)
                 process.announce()
                 self._journal.grew(len(fresh))
-                await process.keep_within(self._journal.output_limit)
             offset += len(payload[1:])
+            while not await process.keep_within(limit, patience=1):
+                # A reader that has stalled may hold a command up, but must not hide its end.
+                if (await self._channel.call("probe", id=process.id)).get("ended"):
+                    limit = usual + _LEFT_IN_AGENT
 
     async def write(self, process_id: str, data: bytes, key: str | None, then_close: bool) -> None:
         """Returns when the command's pipe has taken the data."""
@@ -175,15 +189,6 @@ def mark_finished(process: Process, *, save: bool = True) -> bool:
     except OSError:
         return False
     return save
-
-
-async def _acknowledgement(process: Process) -> None:
-    try:
-        await asyncio.wait_for(process.acknowledged.wait(), ANSWER_DEADLINE)
-    except asyncio.TimeoutError:
-        raise GuestError(f"the sandbox did not answer in {ANSWER_DEADLINE} s") from None
-    if process.refusal:
-        raise process.refusal
 
 
 def _shown(cmd: str | list[str]) -> str | list[str]:

@@ -29,24 +29,25 @@ class Factory:
         self, makeup: Makeup, checkpoint: Path, written: Awaitable[object] | None = None
     ) -> Guest:
         """The checkpoint is whole only after `written`. What needs no checkpoint is done first."""
-        async with self._turns:
-            machine = self.spare.take(makeup)
-            if not machine and written is None:
-                return await Guest.connect(
-                    await self.engine.restore(self._spec(makeup), checkpoint)
-                )
-            machine = machine or await self.engine.prepare(self._spec(makeup))
-            try:
-                if written is not None:
-                    await written
+        spec, machine = self._spec(makeup), self.spare.take(makeup)
+        if not machine:
+            async with self._turns:
+                if written is None:
+                    return await Guest.connect(await self.engine.restore(spec, checkpoint))
+                machine = await self.engine.prepare(spec)
+        try:
+            # Without a turn: a guest that is slow to be saved must not hold up other sandboxes.
+            if written is not None:
+                await written
+            async with self._turns:
                 await machine.load(checkpoint)
-            except BaseException:
-                await asyncio.shield(machine.destroy())
-                raise
-            finally:
-                # Only now, so that making the next spare takes no CPU from this load.
-                self.spare.on_gone()
-            return await Guest.connect(machine)
+        except BaseException:
+            await asyncio.shield(machine.destroy())
+            raise
+        finally:
+            # Only now, so that making the next spare takes no CPU from this load.
+            self.spare.on_gone()
+        return await Guest.connect(machine)
 
     async def prepare_spare(self, makeup: Makeup) -> None:
         if not self.spare:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cloche.config import Config, load_config
 from cloche.engines.interface import Engine, Size
-from cloche.errors import ClocheError, InvalidArgumentError, SandboxNotFoundError
+from cloche.errors import InvalidArgumentError, SandboxNotFoundError
 from cloche.home import Home
 from cloche.host.capacity import Capacity
 from cloche.host.factory import Factory
@@ -23,7 +23,13 @@ from cloche.host.setup import Setup
 from cloche.host.snapshots import LAYER, Manifest, Snapshots
 from cloche.host.templates import Templates
 from cloche.images.assets import Assets
-from cloche.system.storage import draft_folder, full_disk_explained, read_record, remove_tree
+from cloche.system.storage import (
+    DamagedRecordError,
+    draft_folder,
+    full_disk_explained,
+    read_record,
+    remove_tree,
+)
 from cloche.system.tasks import Tasks, all_settled
 
 log = logging.getLogger(__name__)
@@ -61,7 +67,7 @@ class Host:
         for folder in self._home.sandboxes.iterdir():
             try:
                 record = read_record(SandboxRecord, folder / RECORD)
-            except (FileNotFoundError, ClocheError) as error:
+            except (FileNotFoundError, DamagedRecordError) as error:
                 log.warning("removing sandbox %s: %s", folder.name, error)
                 await remove_tree(folder)
                 continue
@@ -84,6 +90,10 @@ class Host:
         await self._tasks.drain(10)
         await self.pool.close()
         await all_settled(sandbox.let_go() for sandbox in self._sandboxes.values())
+
+    def has(self, sandbox_id: str) -> bool:
+        """A power cut can take a sandbox's record with it."""
+        return sandbox_id in self._sandboxes
 
     def sandbox(self, sandbox_id: str) -> Sandbox:
         if found := self._sandboxes.get(sandbox_id):

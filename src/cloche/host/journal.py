@@ -7,9 +7,9 @@ import os
 from collections import defaultdict
 from pathlib import Path
 
-from cloche.errors import ClocheError, ProcessNotFoundError
+from cloche.errors import ProcessNotFoundError
 from cloche.host.process import Process, ProcessInfo, ProcessRecord
-from cloche.system.storage import read_record
+from cloche.system.storage import DamagedRecordError, read_record
 
 MAX_RECORDS = 2000
 _BUDGET_IN_COMMANDS = 4
@@ -27,7 +27,7 @@ class Journal:
         for path in self._folder.iterdir():
             if path.suffix == ".json":
                 # One that a power cut left empty is of a command that the power cut ended.
-                with contextlib.suppress(ClocheError):
+                with contextlib.suppress(DamagedRecordError):
                     infos.append(read_record(ProcessRecord, path).info)
             elif path.suffix[1:].isdigit():
                 starts[path.stem].append(int(path.suffix[1:]))
@@ -47,9 +47,15 @@ class Journal:
     def running(self) -> list[Process]:
         return [each for each in self.processes.values() if not each.finished.is_set()]
 
-    def add(self, info: ProcessInfo) -> Process:
+    def add(self, info: ProcessInfo, given_input: bytes | None) -> Process:
         process = Process(self._folder, info)
-        process.save()
+        try:
+            if given_input is not None:
+                process.given_input.write_bytes(given_input)
+            process.save()
+        except OSError:
+            process.erase()
+            raise
         self.processes[info.id] = process
         if len(self.processes) > MAX_RECORDS:
             ended = (each for each in self.processes.values() if each.finished.is_set())
@@ -83,5 +89,5 @@ class Journal:
         folder.mkdir()
         for process in self.running():
             process.save(folder)
-            for segment in process.log.seal():
-                os.link(segment, folder / segment.name)
+            for path in filter(Path.exists, [*process.log.seal(), process.given_input]):
+                os.link(path, folder / path.name)

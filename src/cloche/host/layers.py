@@ -9,7 +9,7 @@ from pathlib import Path
 
 import zstandard
 
-from cloche.errors import GuestError, LimitError
+from cloche.errors import GuestError
 from cloche.host import files
 from cloche.host.guest import Guest
 
@@ -24,18 +24,15 @@ async def export_layer(guest: Guest, path: Path, disk_mib: int) -> None:
 
 
 async def _export(guest: Guest, path: Path, disk_mib: int) -> None:
-    # Holes in sparse files, and the archive's headers, take no room on the guest's disk.
-    left = (2 * disk_mib + 1024) << 20
+    # The archive's headers take no room on the guest's disk. Holes take next to none here.
+    most = (2 * disk_mib + 1024) << 20
     pieces = files.receive(guest.channel, "export_layer")
     with path.open("wb") as file, zstandard.ZstdCompressor(level=1).stream_writer(file) as writer:
         async with contextlib.aclosing(pieces):
             async for piece in pieces:
-                if (left := left - len(piece)) < 0:
-                    raise LimitError(
-                        "the sandbox's files are far larger than its disk",
-                        "Remove its large sparse files.",
-                    )
                 await asyncio.to_thread(writer.write, piece)
+                if file.tell() > most:
+                    raise GuestError("the sandbox sent far more files than its disk holds")
 
 
 async def apply_layer(guest: Guest, path: Path) -> None:

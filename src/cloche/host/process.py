@@ -54,6 +54,7 @@ class Process:
         self._folder, self._info = folder, info
         self.id = info.id
         self.log = OutputLog(folder, info.id)
+        self.given_input = folder / f"{info.id}.stdin"
         self.acknowledged = asyncio.Event()
         self.finished = asyncio.Event()
         self.refusal: Exception | None = None
@@ -72,6 +73,7 @@ class Process:
     def erase(self) -> None:
         while self.log.drop_oldest(self.log.end):
             pass
+        self.given_input.unlink(missing_ok=True)
         (self._folder / f"{self.id}.json").unlink(missing_ok=True)
 
     def announce(self) -> None:
@@ -82,12 +84,16 @@ class Process:
     def needed_from(self) -> int:
         return min((cursor.offset for cursor in self._cursors.values()), default=self.log.end)
 
-    async def keep_within(self, limit: int) -> None:
+    async def keep_within(self, limit: int, patience: float) -> bool:
         """Drop old output, but wait for a reader rather than cut what it has yet to see."""
         while self.log.size > limit:
             if not self.log.drop_oldest(self.needed_from()):
                 self._was_read.clear()
-                await self._was_read.wait()
+                try:
+                    await asyncio.wait_for(self._was_read.wait(), patience)
+                except asyncio.TimeoutError:
+                    return False
+        return True
 
     async def read(self, offset: int, follow: bool) -> AsyncGenerator[list[Chunk | Cut]]:
         cursor, last = Cursor(offset), self.log.end

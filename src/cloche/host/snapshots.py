@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from cloche.errors import SnapshotUnusableError
+from cloche.errors import ConfigError, SnapshotUnusableError
 from cloche.host.factory import Factory
 from cloche.host.guest import destroyed_after
 from cloche.host.layers import export_layer
@@ -41,7 +41,7 @@ class Snapshots:
         self._in_use: Counter[str] = Counter()
 
     async def take(self, sandbox: Sandbox, key: str, memory: bool) -> Manifest:
-        """Files are read from a clone, so that they are of one moment and the source goes on."""
+        """Files are read from a clone, so that they stand still while the source goes on."""
         makeup = sandbox.record.makeup
         async with storage.draft_folder(self._scratch) as draft:
             await sandbox.checkpoint(draft)
@@ -72,9 +72,9 @@ class Snapshots:
 
     def manifest(self, key: str) -> Manifest:
         try:
-            return storage.read_record(
-                Manifest, self._folder / key / MANIFEST, SnapshotUnusableError
-            )
+            return storage.read_record(Manifest, self._folder / key / MANIFEST)
+        except ConfigError as error:
+            raise SnapshotUnusableError(error.message, error.hint) from None
         except FileNotFoundError:
             raise SnapshotUnusableError(f"snapshot {key} has no {MANIFEST}", _BEYOND_HELP) from None
 

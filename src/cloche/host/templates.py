@@ -29,6 +29,7 @@ class Templates:
     def __init__(self, folder: Path, scratch: Path, factory: Factory) -> None:
         self._folder, self._scratch, self._factory = folder, scratch, factory
         self._making: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._makings: Counter[Path] = Counter()
         self._in_use: Counter[Path] = Counter()
 
     def path(self, makeup: Makeup) -> Path:
@@ -39,16 +40,19 @@ class Templates:
         path = self.path(makeup)
         self._in_use[path] += 1
         try:
+            tried = self._makings[path]
             if path.exists():
                 os.utime(path)
                 try:
                     return await self._factory.restore(makeup, path)
                 except EngineError as error:
                     log.warning("making template %s again: %s", path.name, error)
-                    await remove_tree(path)
             async with self._making[path]:
-                if not path.exists():
+                # Another caller may have made it, or mended it, meanwhile.
+                if self._makings[path] == tried:
+                    await remove_tree(path)
                     await self._make(makeup, path)
+                    self._makings[path] += 1
             return await self._factory.restore(makeup, path)
         finally:
             self._in_use[path] -= 1

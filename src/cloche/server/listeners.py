@@ -17,6 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cloche.errors import ConfigError
 from cloche.home import Home
+from cloche.server.protocol import BoundedProtocol
 
 _BACKLOG = 4096
 
@@ -96,7 +97,7 @@ class Listeners:
 
         config = uvicorn.Config(
             app,
-            http="httptools",
+            http=BoundedProtocol,
             ws="none",
             lifespan="off",
             log_config=None,

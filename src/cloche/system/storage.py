@@ -17,7 +17,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from cloche.errors import ClocheError, DiskFullError
+from cloche.errors import ConfigError, DiskFullError
 from cloche.system.tasks import Tasks
 
 
@@ -30,16 +30,20 @@ class Record(BaseModel):
 R = TypeVar("R", bound=Record)
 
 
-def read_record(kind: type[R], path: Path, error: type[ClocheError] = ClocheError) -> R:
-    """Raises FileNotFoundError if there is none, and `error` if it is damaged or too new."""
+class DamagedRecordError(ConfigError):
+    default_hint = "Put it back from a backup, or remove it."
+
+
+def read_record(kind: type[R], path: Path) -> R:
+    """Raises FileNotFoundError, DamagedRecordError, or ConfigError if it is too new."""
     try:
         fields = json.loads(path.read_bytes())
         found = Record.model_validate(fields).format
         if found > kind.model_fields["format"].default:
-            raise error(f"{path} has format {found}, from a newer Cloche", "Upgrade Cloche.")
+            raise ConfigError(f"{path} has format {found}, from a newer Cloche", "Upgrade Cloche.")
         return kind.model_validate(fields)
     except ValueError:
-        raise error(f"{path} is damaged") from None
+        raise DamagedRecordError(f"{path} is damaged") from None
 
 
 def dump_record(record: Record) -> str:

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 
 from cloche.api.native import context
 from cloche.api.native.context import Cursor, IdempotencyKey, Limit, Page, Reference, sandbox_of
-from cloche.api.responses import Streamed, answer, line
+from cloche.api.responses import Streamed, answer, line, while_connected
 from cloche.control import ids
 from cloche.control.options import Environment, Strict, SystemText
 from cloche.errors import GuestError, InvalidArgumentError
@@ -167,7 +167,8 @@ async def write_input(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     commands = (await sandbox_of(request, sandbox)).commands
-    await commands.write(process, await request.body(), idempotency_key, close)
+    data = await request.body()
+    await while_connected(request.receive, commands.write(process, data, idempotency_key, close))
     return Response(status_code=204)
 
 

@@ -94,12 +94,12 @@ class AsyncProcess:
                     raise
             await AsyncRunner.sleep(0.1)
 
-    async def _result(self, check: bool, to_start: Json | None = None) -> Result:
-        collector = Collector()
-        async with contextlib.aclosing(self._chunks(0, True, to_start)) as chunks:
+    async def _collect(
+        self, collector: Collector, *, follow: bool = True, to_start: Json | None = None
+    ) -> None:
+        async with contextlib.aclosing(self._chunks(collector.offset, follow, to_start)) as chunks:
             async for chunk in chunks:
                 collector.add(chunk)
-        return collector.result(self._info, check)
 
     async def wait(self, timeout: float | None = None, *, check: bool = False) -> Result:
         """The command's end, with its output. Past `timeout`, it raises and the command goes on."""
@@ -111,7 +111,8 @@ class AsyncProcess:
             )
             if self.state == "running" and time.monotonic() >= deadline:
                 raise WaitTimeoutError(f"{self.cmd!r} has not ended after {timeout:g} s")
-        return await self._result(check)
+        await self._collect(collector := Collector())
+        return collector.result(self._info, check)
 
     async def write(self, data: str | bytes) -> None:
         """Returns when the command's pipe or terminal has taken the data."""
@@ -171,6 +172,16 @@ async def run(
     check: bool,
 ) -> Result:
     whole, large_input = _with_input(request, None if stdin is None else messages.as_bytes(stdin))
+    collector = Collector()
     if large_input:
-        return await (await start(connection, sandbox_path, request, large_input)).wait(check=check)
-    return await AsyncProcess(connection, sandbox_path, {})._result(check, whole)
+        process = await start(connection, sandbox_path, request, True)
+        # Output is taken as input is given, because the server keeps only so much.
+        with contextlib.suppress(WrongStateError):
+            for offset in range(0, len(large_input), _INPUT_PIECE):
+                await process.write(large_input[offset : offset + _INPUT_PIECE])
+                await process._collect(collector, follow=False)
+            await process.close_stdin()
+    else:
+        process = AsyncProcess(connection, sandbox_path, {})
+    await process._collect(collector, to_start=whole)
+    return collector.result(process._info, check)

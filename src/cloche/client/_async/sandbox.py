@@ -14,6 +14,7 @@ from cloche.client._async.process import AsyncProcess
 from cloche.client._async.snapshot import AsyncSnapshot
 from cloche.client.endpoint import chosen_engine
 from cloche.client.messages import Command, Json, segment
+from cloche.client.runners import AsyncRunner
 from cloche.errors import NameTakenError, SandboxNotFoundError, SetupPendingError
 from cloche.results import Result
 
@@ -103,10 +104,12 @@ class AsyncSandbox:
 
     @classmethod
     async def get_or_create(cls, name: str, **options: Any) -> AsyncSandbox:
-        """The options are create()'s, and count only if there is no sandbox of that name."""
+        """The options are create()'s, for when no sandbox, failed or not, has the name."""
         while True:
             with contextlib.suppress(SandboxNotFoundError):
-                return await cls.get(name)
+                while (found := await cls.get(name)).state in ("creating", "deleting"):
+                    await AsyncRunner.sleep(0.02)
+                return found
             with contextlib.suppress(NameTakenError):
                 return await cls.create(name=name, **options)
 

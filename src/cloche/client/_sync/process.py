@@ -93,12 +93,12 @@ class Process:
                     raise
             SyncRunner.sleep(0.1)
 
-    def _result(self, check: bool, to_start: Json | None = None) -> Result:
-        collector = Collector()
-        with contextlib.closing(self._chunks(0, True, to_start)) as chunks:
+    def _collect(
+        self, collector: Collector, *, follow: bool = True, to_start: Json | None = None
+    ) -> None:
+        with contextlib.closing(self._chunks(collector.offset, follow, to_start)) as chunks:
             for chunk in chunks:
                 collector.add(chunk)
-        return collector.result(self._info, check)
 
     def wait(self, timeout: float | None = None, *, check: bool = False) -> Result:
         """The command's end, with its output. Past `timeout`, it raises and the command goes on."""
@@ -108,7 +108,8 @@ class Process:
             self._info = self._connection.call("GET", self._path, query={"wait": min(left, 30)})
             if self.state == "running" and time.monotonic() >= deadline:
                 raise WaitTimeoutError(f"{self.cmd!r} has not ended after {timeout:g} s")
-        return self._result(check)
+        self._collect(collector := Collector())
+        return collector.result(self._info, check)
 
     def write(self, data: str | bytes) -> None:
         """Returns when the command's pipe or terminal has taken the data."""
@@ -166,6 +167,16 @@ def run(
     check: bool,
 ) -> Result:
     whole, large_input = _with_input(request, None if stdin is None else messages.as_bytes(stdin))
+    collector = Collector()
     if large_input:
-        return (start(connection, sandbox_path, request, large_input)).wait(check=check)
-    return Process(connection, sandbox_path, {})._result(check, whole)
+        process = start(connection, sandbox_path, request, True)
+        # Output is taken as input is given, because the server keeps only so much.
+        with contextlib.suppress(WrongStateError):
+            for offset in range(0, len(large_input), _INPUT_PIECE):
+                process.write(large_input[offset : offset + _INPUT_PIECE])
+                process._collect(collector, follow=False)
+            process.close_stdin()
+    else:
+        process = Process(connection, sandbox_path, {})
+    process._collect(collector, to_start=whole)
+    return collector.result(process._info, check)

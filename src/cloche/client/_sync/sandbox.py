@@ -15,6 +15,7 @@ from cloche.client._sync.process import Process
 from cloche.client._sync.snapshot import Snapshot
 from cloche.client.endpoint import chosen_engine
 from cloche.client.messages import Command, Json, segment
+from cloche.client.runners import SyncRunner
 from cloche.errors import NameTakenError, SandboxNotFoundError, SetupPendingError
 from cloche.results import Result
 
@@ -104,10 +105,12 @@ class Sandbox:
 
     @classmethod
     def get_or_create(cls, name: str, **options: Any) -> Sandbox:
-        """The options are create()'s, and count only if there is no sandbox of that name."""
+        """The options are create()'s, for when no sandbox, failed or not, has the name."""
         while True:
             with contextlib.suppress(SandboxNotFoundError):
-                return cls.get(name)
+                while (found := cls.get(name)).state in ("creating", "deleting"):
+                    SyncRunner.sleep(0.02)
+                return found
             with contextlib.suppress(NameTakenError):
                 return cls.create(name=name, **options)
 

@@ -12,10 +12,10 @@ from pathlib import Path
 from cloche.engines.gvisor import confinement, requirements
 from cloche.engines.gvisor.machine import RECORD, GvisorMachine, MachineRecord, restoring
 from cloche.engines.interface import Isolation, Machine, MachineSpec
-from cloche.errors import ClocheError, EngineError
+from cloche.errors import EngineError
 from cloche.system.cgroups import Cgroup
 from cloche.system.programs import ProgramError, run_program
-from cloche.system.storage import full_disk_explained, read_record, remove_tree
+from cloche.system.storage import DamagedRecordError, full_disk_explained, read_record, remove_tree
 from cloche.system.tasks import all_settled
 
 
@@ -83,7 +83,7 @@ class GvisorEngine:
         folder = self._machines / machine_id
         try:
             return GvisorMachine(folder, read_record(MachineRecord, folder / RECORD))
-        except (OSError, ClocheError):
+        except (OSError, DamagedRecordError):
             return None
 
     def adopt(self, machine_id: str) -> Machine | None:
