@@ -5,9 +5,10 @@ agent changes. Compiling here and then starting afresh keeps the compiler's heap
 """
 
 import json
+import marshal
 import os
-import py_compile
 import sys
+from importlib._bootstrap_external import MAGIC_NUMBER
 
 FOLDER = "/.cloche/agent"
 
@@ -23,10 +24,10 @@ def _boot() -> None:
     for name, source in json.loads(_read(int(_read(10)))).items():
         path = f"{FOLDER}/{name}"
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(path, "w") as file:
-            file.write(source)
-        py_compile.compile(path, cfile=path + "c", doraise=True, optimize=2)
-        os.unlink(path)
+        # As py_compile would, whose imports would leave their names cached in every template.
+        with open(path + "c", "wb") as file:
+            file.write(MAGIC_NUMBER + bytes(12))
+            marshal.dump(compile(source, path, "exec", optimize=2), file)
     sys.path.append(FOLDER)
     from cloche.guest import shadow
 

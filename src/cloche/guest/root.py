@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import _socket
 import os
-import socket
 
 from cloche.guest.linux_unsafe import MS_BIND, MS_REC, enter_root, mount
 
@@ -32,7 +32,7 @@ def assemble() -> int:
 
 def take_identity(hostname: str) -> None:
     """Make a clone differ from its source. Lines that the user added to /etc/hosts stay."""
-    socket.sethostname(hostname)
+    _socket.sethostname(hostname)
     token = os.urandom(16).hex()
     parts = (token[:8], token[8:12], token[12:16], token[16:20], token[20:])
     try:

@@ -8,32 +8,39 @@ SIGSEGV. tmpfs has no such fault, and nearly all system calls are made from thes
 
 from __future__ import annotations
 
-import filecmp
 import os
-import shutil
-from pathlib import Path
 
 from cloche.guest.root import SHADOW
 
-_NAMES = ("usr/lib/*/libc.so.6", "usr/lib/*/ld-linux-*.so.?")
+_OWN = "/.cloche/agent/lib"
 
 
 def lay_out(python: list[str]) -> list[str]:
     """Takes the agent's command line, and returns one that uses the copies."""
     loader, flag, libraries, *rest = python
-    own = Path(SHADOW).with_name("lib")
-    own.mkdir()
-    for name in (loader, f"{libraries}/libc.so.6"):
-        shutil.copy2(name, own)
-    image = Path("/image")
-    os.mkdir(SHADOW)
-    for source in [path for name in _NAMES for path in image.glob(name) if not path.is_symlink()]:
-        copy, twin = SHADOW / source.relative_to(image), own / source.name
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        if twin.exists() and filecmp.cmp(source, twin, shallow=False):
-            os.link(twin, copy)
-        else:
-            shutil.copyfile(source, copy)
-        for part in (source.relative_to(image), *source.relative_to(image).parents):
-            shutil.copystat(image / part, SHADOW / part)
-    return [str(own / Path(loader).name), flag, f"{own}:{libraries}", *rest]
+    folder = "/usr/lib/" + os.path.basename(libraries)
+    os.mkdir(_OWN)
+    os.makedirs(SHADOW + folder if os.path.isdir("/image" + folder) else SHADOW)
+    for name in (os.path.basename(loader), "libc.so.6"):
+        _write(f"{_OWN}/{name}", own := _read(f"{libraries}/{name}"))
+        source, copy = f"/image{folder}/{name}", f"{SHADOW}{folder}/{name}"
+        if os.path.isfile(source) and not os.path.islink(source):
+            theirs = _read(source)
+            os.link(f"{_OWN}/{name}", copy) if theirs == own else _write(copy, theirs)
+    for parent, _, names in os.walk(SHADOW):
+        for path in (parent, *(f"{parent}/{name}" for name in names)):
+            status = os.stat("/image" + path.removeprefix(SHADOW))
+            os.chmod(path, status.st_mode & 0o7777)
+            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    return [f"{_OWN}/{os.path.basename(loader)}", flag, f"{_OWN}:{libraries}", *rest]
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def _write(path: str, data: bytes) -> None:
+    with open(path, "wb") as file:
+        file.write(data)
+    os.chmod(path, 0o755)

@@ -6,9 +6,9 @@ pass on. It gets one packet back: the outcome.
 
 from __future__ import annotations
 
+import _socket as socket  # Without the enums and selectors, which every restore would copy.
 import os
 import signal
-import socket
 import struct
 
 from cloche.guest import accounts
@@ -30,7 +30,11 @@ def listen(loop: Loop, children: Children) -> None:
     listener.bind(ADDRESS)
     os.chmod(ADDRESS, 0o666)
     listener.listen(512)
-    loop.watch(listener.fileno(), READ, lambda: _Call(loop, children, listener.accept()[0]))
+
+    def accept() -> None:
+        _Call(loop, children, socket.socket(fileno=listener._accept()[0]))  # type: ignore[attr-defined]
+
+    loop.watch(listener.fileno(), READ, accept)
 
 
 class _Call:
@@ -100,8 +104,8 @@ class _Call:
 
     def _finish(self, outcome: Message) -> None:
         self._loop.unwatch(self._peer.fileno())
-        with self._peer:
-            try:
-                self._peer.send(frames.pack(outcome))
-            except OSError:
-                pass
+        try:
+            self._peer.send(frames.pack(outcome))
+        except OSError:
+            pass
+        self._peer.close()

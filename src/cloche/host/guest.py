@@ -55,9 +55,12 @@ class Guest:
             await machine.destroy()
             raise
 
-    async def settle(self, hostname: str, max_tasks: int, keep: Sequence[str] = ()) -> None:
-        """Give a new machine its identity. `keep` names the commands that the host will follow."""
-        await self.channel.call("settle", hostname=hostname, max_tasks=max_tasks, keep=keep)
+    def settle(self, hostname: str, max_tasks: int, keep: Sequence[str] = ()) -> None:
+        """Give a new machine its identity. `keep` names the commands that the host will follow.
+
+        The answer is not awaited: the agent deals with this before any later request.
+        """
+        self.channel.open("settle", hostname=hostname, max_tasks=max_tasks, keep=keep)
 
     async def _watch(self) -> None:
         reason = await self.machine.ended()

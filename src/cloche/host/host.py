@@ -184,7 +184,7 @@ class Host:
         record = SandboxRecord(makeup=makeup, env=env, machine_id=guest.machine.id)
         sandbox = Sandbox(self._home.sandboxes / key, record, guest, self._output_limit)
         try:
-            await sandbox.begin(self._factory.max_tasks, inherited)
+            sandbox.begin(self._factory.max_tasks, inherited)
         except BaseException:
             await asyncio.shield(sandbox.delete())
             raise

@@ -48,14 +48,14 @@ class Sandbox:
         self._commands = Commands(self.journal, guest.channel, record.env) if guest else None
         self._saving = asyncio.Lock()
 
-    async def begin(self, max_tasks: int, inherited: Path | None) -> None:
+    def begin(self, max_tasks: int, inherited: Path | None) -> None:
         """Give a newly restored machine its identity and its place on disk."""
         (self._folder / PROCESSES).mkdir(mode=0o700, parents=True)
         for path in inherited.iterdir() if inherited else ():
             _link_or_copy(path, self._folder / PROCESSES / path.name)
         self._save()
         self.journal.load()
-        await self.guest.settle(self.id, max_tasks, list(self.journal.processes))
+        self.guest.settle(self.id, max_tasks, list(self.journal.processes))
         self.commands.follow_inherited()
 
     async def resume(self) -> None:

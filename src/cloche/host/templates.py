@@ -60,7 +60,7 @@ class Templates:
     async def _make(self, makeup: Makeup, path: Path) -> None:
         async with draft_folder(self._scratch) as draft:
             async with destroyed_after(await self._factory.boot(makeup)) as guest:
-                await guest.settle("template", self._factory.max_tasks)
+                guest.settle("template", self._factory.max_tasks)
                 await warm(guest)
                 async with guest.channel.held():
                     await guest.machine.checkpoint(draft)
