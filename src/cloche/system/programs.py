@@ -65,6 +65,7 @@ async def run_program(
     stdin: int = subprocess.DEVNULL,
     stdout: int | None = None,
     stderr: int | None = None,
+    pass_fds: Sequence[int] = (),
     on_line: Callable[[str], None] | None = None,
     dies_with_us: bool = False,
 ) -> str:
@@ -82,6 +83,7 @@ async def run_program(
             stdin=stdin,
             stdout=output.write_end if stdout is None else stdout,
             stderr=errors.write_end if stderr is None else stderr,
+            pass_fds=pass_fds,
             start_new_session=True,
         )
         await _wait(child, deadline)

@@ -5,14 +5,15 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+import re
 import shutil
 import signal
 from pathlib import Path
 
-from cloche.engines.gvisor import bundle, confinement
+from cloche.engines.gvisor import bundle, confinement, shortcuts_unsafe
 from cloche.engines.gvisor.memory import MemoryLimit
 from cloche.engines.interface import Ending, MachineSpec
-from cloche.errors import DiskFullError, EngineError
+from cloche.errors import ClocheError, DiskFullError, EngineError
 from cloche.system.cgroups import Cgroup
 from cloche.system.processes_unsafe import HostProcess, birth, with_argument
 from cloche.system.programs import ProgramError, run_program
@@ -28,6 +29,7 @@ FLAGS = (
     "--panic-log=panic",
 )
 _DEADLINE = 1800
+_ROUTINE = re.compile(rf"W\d{{4}} .*{shortcuts_unsafe.WARNING}.*\n?")
 
 
 def restoring(checkpoint: Path) -> list[str]:
@@ -83,10 +85,10 @@ class GvisorMachine:
                     stdin=ends[1],
                     stdout=ends[2],
                     stderr=self._complaints,
+                    pass_fds=[shortcuts_unsafe.high_descriptor()],
                 )
             except ProgramError as error:
-                said = ProgramError(f"{error} {self.diagnostics()}")
-                raise said.explain(EngineError, "the sandbox could not be started") from None
+                raise self._explained(error, "the sandbox could not be started") from None
         pid = int((self._folder / "pid").read_text())
         self._record.pid, self._record.birth = pid, birth(pid)
         if not self.find_process():
@@ -109,8 +111,11 @@ class GvisorMachine:
             async with self._memory.widened():
                 await run_program(self._runsc(*verb), deadline=_DEADLINE, cwd=self._folder)
         except ProgramError as error:
-            said = ProgramError(f"{error} {self.diagnostics()}")
-            raise said.explain(EngineError, doing) from None
+            raise self._explained(error, doing) from None
+
+    def _explained(self, error: ProgramError, doing: str) -> ClocheError:
+        said = f"{_ROUTINE.sub('', str(error))} {self.diagnostics()}"
+        return ProgramError(said).explain(EngineError, doing)
 
     def open_channel(self) -> tuple[int, int]:
         reader = self._open(bundle.FROM_AGENT, os.O_RDONLY | os.O_NONBLOCK)
@@ -185,9 +190,10 @@ class GvisorMachine:
                 said = os.read(self._complaints, 1 << 16)[-1500:]
         with contextlib.suppress(OSError), (self._folder / "panic").open("rb") as panic:
             said += panic.read(1500)
-        return said.decode(errors="replace").strip()
+        return _ROUTINE.sub("", said.decode(errors="replace")).strip()
 
     def _runsc(self, *verb: str) -> list[str]:
+        shortcuts_unsafe.refuse_membarrier_registration()
         return [str(self._record.runsc), *FLAGS, *verb, self.id]
 
     def _open(self, name: str, flags: int) -> int:

@@ -1,0 +1,54 @@
+"""Spares runsc two waits for the kernel's RCU, of about 10 ms each. Uses ctypes.
+
+The kernel makes a process with several threads wait when it registers for membarrier, and when its
+table of descriptors grows. Go programs have several threads from the start.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import fcntl
+import os
+import struct
+from functools import cache
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _FILTER_MODE = 22, 38, 2
+_LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
+_ALLOW, _FAIL = 0x7FFF0000, 0x00050000
+_REGISTER_PRIVATE_EXPEDITED = 16
+# The audit architecture, and the number of membarrier.
+_CALLS = {"x86_64": (0xC000003E, 324), "aarch64": (0xC00000B7, 283)}
+WARNING = "MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED"
+
+
+@cache
+def refuse_membarrier_registration() -> None:
+    """For this thread and all that it starts. If that can't be done, runsc is only slower.
+
+    Every start of runsc registers, three times for a sandbox, though only its KVM platform has a
+    use for it. When refused, it logs WARNING and goes on.
+    """
+    architecture, number = _CALLS.get(os.uname().machine, (0, 0))
+    checks = [(4, architecture), (0, number), (16, _REGISTER_PRIVATE_EXPEDITED)]
+    steps = []
+    for index, (offset, value) in enumerate(checks):
+        to_the_last = 2 * (len(checks) - index) - 1
+        steps += [(_LOAD, 0, 0, offset), (_JUMP_IF_EQUAL, 0, to_the_last, value)]
+    steps += [(_RETURN, 0, 0, _FAIL | errno.EINVAL), (_RETURN, 0, 0, _ALLOW)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    if os.geteuid():
+        _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    program = struct.pack("HP", len(steps), ctypes.addressof(code))
+    _libc.prctl(_PR_SET_SECCOMP, _FILTER_MODE, program, 0, 0)
+
+
+@cache
+def high_descriptor() -> int:
+    """/dev/null, above the 256 to which runsc moves the guest's stdio.
+
+    A process that inherits it starts with a table that is large enough.
+    """
+    with open(os.devnull, "rb") as null:
+        return fcntl.fcntl(null, fcntl.F_DUPFD_CLOEXEC, 500)
