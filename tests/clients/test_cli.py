@@ -182,7 +182,7 @@ def test_the_sdk_and_help_load_none_of_the_server():
 @pytest.mark.slow
 def test_bench_measures_everything_beside_the_bare_engine(private):
     rows = json.loads(private.cli("bench", "--samples", "2", "--json").stdout)
-    assert len([row for row in rows if row["bare_p50"] and row["p50"] <= row["p99"]]) == 6
+    assert len([row for row in rows if row["bare_p50"] and row["p50"] <= row["p99"]]) == 5
     assert [row["measure"] for row in rows if row["unit"] == "MB/s"] == ["upload", "download"]
     assert not list(private.home.root.glob("bench-*"))
 

@@ -123,29 +123,28 @@ def _create() -> float:
 
 def _with_pool(bare: Bare, compare: _Comparer) -> Iterator[Row]:
     yield compare("create + true, from the pool", _create, "runsc run", bare.run_true, 0.25)
-    with Sandbox.create() as box:
-
-        def run() -> float:
-            return _timed(lambda: box.run(["true"], check=True))
-
-        with bare.running(IDLE) as idle:
-            yield compare("run true", run, "runsc exec", lambda: bare.exec_true(idle), 0.4)
-        with bare.running(IDLE) as idle:
-            yield _fork("fork, idle", box, bare, idle, compare)
-        next(box.start(["python3", "-c", _HOLD]).output())
-        with bare.running([*runtime.python(), "-c", _HOLD], b"ready") as large:
-            yield _fork("fork, 256 MiB in use", box, bare, large, compare)
 
 
 def _without_pool(bare: Bare, compare: _Comparer, scratch: Path) -> Iterator[Row]:
-    """No machine is started ahead, not even the spare that a fork otherwise finds."""
     with bare.running(IDLE) as idle:
         bare.checkpoint(idle)
         yield compare(
             "create + true, pool empty", _create, "runsc restore", lambda: bare.restore(idle), 1.25
         )
-    with bare.running(IDLE) as idle, Sandbox.create() as box:
-        yield _fork("fork, idle, pool empty", box, bare, idle, compare)
+    with Sandbox.create() as box, bare.running(IDLE) as idle:
+        yield compare(
+            "run true",
+            lambda: _timed(lambda: box.run(["true"], check=True)),
+            "runsc exec",
+            lambda: bare.exec_true(idle),
+            0.4,
+        )
+    with Sandbox.create() as box:
+        with bare.running(IDLE) as idle:
+            yield _fork("fork, idle", box, bare, idle, compare)
+        next(box.start(["python3", "-c", _HOLD]).output())
+        with bare.running([*runtime.python(), "-c", _HOLD], b"ready") as large:
+            yield _fork("fork, 256 MiB in use", box, bare, large, compare)
     yield from _transfers(scratch / "file", max(compare.samples // 6, 1))
 
 

@@ -45,7 +45,7 @@ def server_info() -> dict[str, Any]:
 def wait_until_quiet() -> None:
     """Neither side of a comparison should share the CPU with a refill or a clean-up."""
     deadline = time.monotonic() + 60
-    while not server_info()["pool_full"]:
+    while (info := server_info())["pool_ready"] < info["pool_size"]:
         if time.monotonic() > deadline:
             raise ServerUnavailableError("the pool does not fill", "Run `cloche doctor`.")
         time.sleep(0.05)

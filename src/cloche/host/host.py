@@ -56,7 +56,7 @@ class Host:
         self._factory = Factory(engine, assets, config.limits.processes)
         self.templates = Templates(home.templates, home.scratch, self._factory)
         self.snapshots = Snapshots(home.snapshots, home.scratch, self._factory)
-        self.pool = Pool(self.templates, self._factory, config.pool.size, self.capacity.check_room)
+        self.pool = Pool(self.templates, config.pool.size, self.capacity.check_room)
         self._sandboxes: dict[str, Sandbox] = {}
         self._tasks = Tasks()
 

@@ -1,4 +1,4 @@
-"""Guests of the default makeup, and a spare machine, made ahead of demand. Each is used once."""
+"""Guests of the default makeup, restored ahead of demand. Each is handed out once."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable
 
 from cloche.errors import ClocheError
-from cloche.host.factory import Factory
 from cloche.host.guest import Guest, destroyed_after
 from cloche.host.sandbox import Makeup
 from cloche.host.templates import Templates, warm
@@ -23,22 +22,16 @@ log = logging.getLogger(__name__)
 
 
 class Pool:
-    def __init__(
-        self, templates: Templates, factory: Factory, size: int, check_room: Callable[[], None]
-    ) -> None:
+    def __init__(self, templates: Templates, size: int, check_room: Callable[[], None]) -> None:
         self.size = size
-        self._templates, self._factory, self._check_room = templates, factory, check_room
+        self._templates, self._check_room = templates, check_room
         self._makeup: Makeup | None = None
         self._ready: deque[Guest] = deque()
         self._wanted = asyncio.Event()
         self._tasks = Tasks()
-        factory.spare.on_gone = self._wanted.set
 
     def __len__(self) -> int:
         return len(self._ready)
-
-    def is_full(self) -> bool:
-        return len(self._ready) >= self.size and bool(self._factory.spare or not self.size)
 
     def open(self, makeup: Makeup) -> None:
         if self._makeup is None and self.size:
@@ -55,7 +48,7 @@ class Pool:
     async def _keep_full(self, makeup: Makeup) -> None:
         while True:
             await asyncio.sleep(_REFILL_DELAY)
-            while not self.is_full():
+            while len(self._ready) < self.size:
                 try:
                     await self._add(makeup)
                 except (ClocheError, OSError, asyncio.TimeoutError) as error:
@@ -66,9 +59,6 @@ class Pool:
 
     async def _add(self, makeup: Makeup) -> None:
         self._check_room()
-        if len(self._ready) >= self.size:
-            await self._factory.prepare_spare(makeup)
-            return
         guest = await self._templates.restore(makeup)
         async with destroyed_after(guest, only_on_failure=True):
             # A machine's first command pays for faulting its memory back in.
@@ -86,6 +76,5 @@ class Pool:
 
     async def close(self) -> None:
         await self._tasks.drain(0)
-        await self._factory.spare.close()
         guests, self._ready = self._ready, deque()
         await all_settled(guest.destroy() for guest in guests)

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from typing import Protocol
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from cloche.api.native.context import caller, plane, streams
 from cloche.api.responses import Streamed, answer, line
@@ -35,7 +35,6 @@ class ServerInfo(BaseModel):
     set_up: bool
     pool_size: int
     pool_ready: int
-    pool_full: bool = Field(description="False while the server is starting machines ahead.")
 
 
 class Loopback(BaseModel):
@@ -63,7 +62,6 @@ async def get_server(request: Request) -> Response:
         set_up=not host.setup.is_pending(),
         pool_size=host.pool.size,
         pool_ready=len(host.pool),
-        pool_full=host.pool.is_full(),
     )
     return answer(info)
 
