@@ -81,7 +81,7 @@ class PathNotFoundError(NotFoundError):
 
 class ProgramNotFoundError(NotFoundError):
     code = "program_not_found"
-    default_hint = "Install it or give its full path. For shell syntax use a str, or `sh -c`."
+    default_hint = "Install it or give its full path. Shell syntax needs `sh -c`."
 
 
 class ProgramNotRunnableError(ClocheError):
@@ -91,7 +91,7 @@ class ProgramNotRunnableError(ClocheError):
 
 class FileError(ClocheError):
     code, status = "file_error", 409
-    default_hint = "Look at the path with files.stat() or files.list()."
+    default_hint = "Check what is at the path."
 
 
 class NameTakenError(ClocheError):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeVar
 
 T = TypeVar("T")
@@ -26,9 +26,15 @@ class Result:
     exit_code: int
     signal: int | None
     end_reason: str
-    stdout_bytes: bytes = field(repr=False)
-    stderr_bytes: bytes = field(repr=False)
+    stdout_bytes: bytes
+    stderr_bytes: bytes
     truncated: bool
+
+    def __repr__(self) -> str:
+        shown = {"exit_code": self.exit_code, "end_reason": self.end_reason}
+        for name, data in (("stdout", self.stdout_bytes), ("stderr", self.stderr_bytes)):
+            shown[name] = data[:200].decode(errors="replace") + "..." * (len(data) > 200)
+        return f"Result({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
     @property
     def stdout(self) -> str:

@@ -107,6 +107,8 @@ def test_mistakes_are_typed_errors_that_name_the_path(box):
         "f is in the way": lambda: files.mkdir("d/f/g"),
         "d is not empty": lambda: files.remove("d"),
         "Not a directory": lambda: files.list("d/f"),
+        "new/ names a folder": lambda: files.write("new/", ""),
+        "not utf-8 text": lambda: files.read_text("/bin/ls"),
         "too long": lambda: files.write("n" * 256, ""),
     }.items():
         with pytest.raises(cloche.FileError, match=named):
@@ -114,6 +116,9 @@ def test_mistakes_are_typed_errors_that_name_the_path(box):
     for path in ("", "a\0b", "a/" * 3000):
         with pytest.raises(cloche.InvalidArgumentError):
             files.stat(path)
+    for data in ({"a": 1}, [1], None):
+        with pytest.raises(cloche.InvalidArgumentError):
+            files.write("new", data)
     with pytest.raises(cloche.InvalidArgumentError):
         files.remove("/", recursive=True)
 

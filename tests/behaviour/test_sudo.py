@@ -14,6 +14,7 @@ def test_sudo_takes_the_usual_options(box):
         "A=1 sudo -E sh -c 'echo x$A'": "x1",
         "A=1 B=2 sudo --preserve-env=B sh -c 'echo x$A$B'": "x2",
         "sudo A=3 printenv A": "3",
+        "umask 077; sudo sh -c umask": "0077",
         "sudo -i pwd": "/root",
         "sudo sudo id -un": "root",
     }.items():
@@ -52,3 +53,19 @@ def test_root_can_install_and_remove_a_package(box):
     result = box.run("dpkg-deb -b p p.deb && sudo apt-get install -y ./p.deb && p", check=True)
     assert result.stdout.endswith("installed\n")
     box.run("sudo dpkg --purge p unzip && ! command -v p unzip", check=True)
+
+
+def test_ctrl_z_stops_the_command_under_sudo_and_fg_goes_on(box):
+    def state():
+        return box.run("ps -o state= -C sleep").stdout.strip()
+
+    shell = box.start(["bash", "--norc"], pty=True)
+    shell.write("sudo sleep 1234\n")
+    eventually(lambda: state() == "S")
+    shell.write("\x1a")
+    read_until(shell, b"Stopped")
+    assert state() == "T"
+    shell.write("fg\n")
+    eventually(lambda: state() == "S")
+    shell.write("\x03")
+    eventually(lambda: state() == "")

@@ -197,3 +197,9 @@ def test_the_throwaway_goes_though_its_client_died_writing_to_it(shared, tmp_pat
         assert client.stdout.read(1) == b"\0"
         client.kill()
     eventually(lambda: Sandbox.list() == [], 60)
+
+
+def test_flags_after_the_program_are_the_programs(cli):
+    Sandbox.create(name="dev")
+    for before in (["exec", "dev"], ["exec", "-nu", "root", "dev", "-eA=1", "--cwd", "/"], ["run"]):
+        assert cli(*before, "printf", "%s ", "-n", "-d", "--", "-e").stdout == "-n -d -- -e "

@@ -66,6 +66,8 @@ def test_lists_page_by_cursor(http, box):
         ("GET", "/v1/sandboxes/%00%ff", None, 404, "sandbox_not_found"),
         ("GET", "/v1/sandboxes?limit=0", None, 422, "invalid_argument"),
         ("GET", "/v1/sandboxes?tag=a", None, 422, "invalid_argument"),
+        ("GET", "/v1/sandboxes?tags=a=b", None, 422, "invalid_argument"),
+        ("GET", "/v1/sandboxes?cursor=zz", None, 422, "invalid_argument"),
         ("POST", "/v1/sandboxes", b"{", 422, "invalid_argument"),
         ("POST", "/v1/sandboxes", b"[]", 422, "invalid_argument"),
         ("POST", "/v1/sandboxes", b'{"snapshot": "\\ud800"}', 422, "invalid_argument"),

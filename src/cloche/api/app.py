@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
@@ -41,6 +42,7 @@ def make_app(plane: ControlPlane, supervisor: server.Supervisor) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        dependencies=[Depends(_refuse_unknown_parameters)],
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={RequestValidationError: _on_invalid, HTTPException: _on_http_error},
     )
@@ -51,9 +53,19 @@ def make_app(plane: ControlPlane, supervisor: server.Supervisor) -> FastAPI:
     return app
 
 
+async def _refuse_unknown_parameters(request: Request) -> None:
+    """A misspelt filter must not list everything."""
+    known = {each.alias for each in request.scope["route"].dependant.query_params}
+    if unknown := request.query_params.keys() - known:
+        hint = f"This route takes {', '.join(sorted(known)) or 'none'}."
+        raise InvalidArgumentError(f"{min(unknown)[:80]!r} is not a query parameter", hint)
+
+
 async def _on_invalid(request: Request, error: RequestValidationError) -> Response:
-    complaints = []
-    for each in error.errors()[:10]:
+    complaints, errors = [], error.errors()[:10]
+    for each in errors:
+        if each["type"].endswith("_type") and _has_a_better_branch(each, errors):
+            continue
         # A union's branches show in the location as "str" or "list[...]".
         parts = [str(part)[:80] for part in each["loc"][1:] if "[" not in str(part)]
         name = ".".join(parts) or "the body"
@@ -65,6 +77,15 @@ async def _on_invalid(request: Request, error: RequestValidationError) -> Respon
             complaints.append(f"{name}: {each['msg'].removeprefix('Value error, ')}")
     hint = "Correct it and try again. /openapi.json describes every option."
     return problem(InvalidArgumentError("; ".join(complaints), hint))
+
+
+def _has_a_better_branch(mismatch: dict[str, Any], errors: Sequence[dict[str, Any]]) -> bool:
+    """Whether the value is of another of its union's types, and was refused as that."""
+    field, depth = mismatch["loc"][:2], len(mismatch["loc"])
+    if field[-1] != "cmd" or depth != 3:
+        return False
+    siblings = [each for each in errors if each["loc"][:2] == field]
+    return any(len(each["loc"]) > depth or not each["type"].endswith("_type") for each in siblings)
 
 
 async def _on_http_error(request: Request, error: HTTPException) -> Response:

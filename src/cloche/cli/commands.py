@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import posixpath
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +22,7 @@ _LINUX_SIGNALS |= {"CONT": 18, "STOP": 19}
 ProcessId = Annotated[str | None, Argument(help="A command's id (default: the latest).")]
 
 
-@app.command(context_settings=flags.TAKES_A_COMMAND)
+@app.command(cls=flags.TakesACommand)
 def run(
     command: flags.Words,
     copy: Annotated[
@@ -53,16 +54,19 @@ def run(
     source = {"image": image, "snapshot": snapshot, "memory": False if files_only else None}
     variables = flags.env_from(env)
     with Sandbox.create(engine=engine, throwaway=True, **source, **size) as box:  # type: ignore[arg-type]
-        for path in copy or ():
-            copied = box.files.upload(path, f"./{Path(os.path.abspath(path)).name}", user=user)
-            if copied.kind == "directory":
-                cwd = cwd or copied.path
+        copies = [
+            box.files.upload(path, f"./{Path(os.path.abspath(path)).name}", user=user)
+            for path in copy or ()
+        ]
+        folders = [each.path for each in copies if each.kind == "directory"]
+        if folders and not (cwd or "").startswith("~"):
+            cwd = posixpath.join(folders[0], cwd or "")
         how = {"cwd": cwd, "env": variables, "user": user, "timeout": timeout}
         code = run_attached(box, command, tty=tty, no_stdin=no_stdin, as_json=as_json, **how)
     raise typer.Exit(code)
 
 
-@app.command("exec")
+@app.command("exec", cls=flags.TakesACommand)
 def exec_(
     sandbox: flags.Box,
     command: flags.Words,

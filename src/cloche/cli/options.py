@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand, TyperOption
 
 from cloche import InvalidArgumentError
 
@@ -32,8 +33,25 @@ Timeout = Annotated[float | None, Option(help="Kill the command after this many 
 Tty = Annotated[bool, Option("--tty", "-t", help="Give the command a terminal.")]
 NoStdin = Annotated[bool, Option("--no-stdin", "-n", help="Don't pass a piped standard input on.")]
 
-# Flags after the program's name are the program's.
-TAKES_A_COMMAND = {"allow_interspersed_args": False}
+
+class TakesACommand(TyperCommand):
+    """Flags after the program's name are the program's, with or without a `--` before it."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = [each for each in self.params if isinstance(each, TyperOption)]
+        valued = {name for each in options if not each.is_flag for name in each.opts}
+        before_program, index = len(self.params) - len(options) - 1, 0
+        while index < len(args) and (word := args[index]) != "--":
+            if word.startswith("--"):
+                index += word in valued
+            elif word.startswith("-"):
+                firsts = [place for place, c in enumerate(word) if f"-{c}" in valued][:1]
+                index += firsts == [len(word) - 1]
+            elif (before_program := before_program - 1) < 0:
+                args = [*args[:index], "--", *args[index:]]
+                break
+            index += 1
+        return super().parse_args(ctx, args)
 
 
 def tags_from(pairs: list[str] | None) -> dict[str, str]:

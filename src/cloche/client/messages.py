@@ -31,8 +31,8 @@ def segment(reference: str) -> str:
     """Users' text as one part of a URL's path, whatever dots and slashes it has."""
     if not isinstance(reference, str) or not reference:
         raise InvalidArgumentError(f"{reference!r} is not an id or a name")
-    # A server decodes %2F before it routes. No id or name has a slash, so any stand-in will do.
-    return quote(reference.replace("/", "\u2215"), safe="", errors="replace").replace(".", "%2E")
+    # A server decodes %2F before it routes, so a slash is escaped twice. No id or name has one.
+    return quote(reference.replace("/", "%2F"), safe="", errors="replace").replace(".", "%2E")
 
 
 def target(path: str, query: Mapping[str, object]) -> str:
@@ -79,7 +79,9 @@ def as_bytes(data: str | bytes | bytearray | memoryview) -> bytes:
         except UnicodeError as error:
             raise InvalidArgumentError(f"text that can't be sent: {error}") from None
     if not isinstance(data, (bytes, bytearray, memoryview)):
-        raise InvalidArgumentError(f"data must be text or bytes, not {type(data).__name__}")
+        raise InvalidArgumentError(
+            f"only text or bytes can be sent here, not {type(data).__name__}"
+        )
     return bytes(data)
 
 

@@ -8,6 +8,8 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Hashable, It
 from os import getpid
 from typing import TypeVar
 
+from cloche.client.messages import as_bytes
+
 T = TypeVar("T")
 
 
@@ -20,7 +22,7 @@ class SyncRunner:
 
     @staticmethod
     def pieces(source: Iterable[bytes]) -> Iterator[bytes]:
-        yield from source
+        yield from map(as_bytes, source)
 
     @staticmethod
     def shielded() -> contextlib.AbstractContextManager[object]:
@@ -55,11 +57,11 @@ class AsyncRunner:
     async def pieces(source: Iterable[bytes] | AsyncIterable[bytes]) -> AsyncIterator[bytes]:
         if isinstance(source, AsyncIterable):
             async for piece in source:
-                yield piece
+                yield as_bytes(piece)
             return
         iterator = iter(source)
         while (taken := await AsyncRunner.blocking(lambda: next(iterator, None))) is not None:
-            yield taken
+            yield as_bytes(taken)
 
     @staticmethod
     def shielded() -> contextlib.AbstractContextManager[object]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from cloche.errors import ImageNotFoundError, InvalidArgumentError, UnsupportedError
 
@@ -30,9 +31,15 @@ def _environment(env: dict[str, str]) -> dict[str, str]:
     return env
 
 
+def _name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", name):
+        raise ValueError("must be letters, digits, '.', '_' and '-', with a letter or digit first")
+    return name
+
+
 SystemText = Annotated[str, AfterValidator(system_text)]
 Environment = Annotated[dict[SystemText, SystemText], AfterValidator(_environment)]
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=63)]
+Name = Annotated[str, Field(max_length=63), AfterValidator(_name)]
 TAG_KEY = r"^[A-Za-z0-9][A-Za-z0-9._:/-]*$"
 Tags = Annotated[
     dict[
@@ -68,6 +75,13 @@ class SandboxOptions(Strict):
     nested: Any = Field(None, description=_RESERVED)
     region: Any = Field(None, description=_RESERVED)
 
+    @field_validator("memory", mode="before")
+    @classmethod
+    def _is_no_size(cls, value: object) -> object:
+        if not (value is None or isinstance(value, bool)):
+            raise ValueError("says whether to restore a snapshot's memory; a size is memory_mib")
+        return value
+
     def asked_size(self) -> dict[str, int]:
         return self.model_dump(include={"cpus", "memory_mib", "disk_mib"}, exclude_none=True)
 
@@ -86,6 +100,6 @@ class SandboxOptions(Strict):
             raise InvalidArgumentError("a snapshot brings its own image: give one or the other")
         if self.memory is not None and self.snapshot is None:
             raise InvalidArgumentError(
-                "the option 'memory' says whether to restore a snapshot's memory",
-                "For a size, use memory_mib.",
+                "memory=False, or --files-only, needs a snapshot to take the files from",
+                "Name one, or leave the option out.",
             )

@@ -86,6 +86,8 @@ class Registry:
     async def page(
         self, caller: Caller, after: str | None, limit: int, *conditions: sa.ColumnElement[bool]
     ) -> tuple[list[Row], str | None]:
+        if after and not is_id(after):
+            raise InvalidArgumentError("the cursor is not from this list")
         ids = self._table.c.id
         query = sa.select(self._table).where(self._table.c.team_id == caller.team_id, *conditions)
         rows = await self._store.read(

@@ -16,12 +16,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
+UMASK = 0o022
+
 
 class Children:
     def __init__(self, loop: Loop) -> None:
         self.families: dict[str, Family] = {}
         self._loop = loop
-        self._on_exit: dict[int, Callable[[int], None]] = {}
+        self._watchers: dict[int, tuple[Callable[[int], None], Callable[[], None]]] = {}
         loop.on_child_exit(self._reap)
 
     def spawn(
@@ -34,6 +36,8 @@ class Children:
         stdio: Sequence[int | str],
         family: Family,
         on_exit: Callable[[int], None],
+        on_stop: Callable[[], None] = lambda: None,
+        umask: int = UMASK,
     ) -> int:
         """`stdio` holds descriptors, or paths: opening a terminal makes it the controlling one.
 
@@ -49,6 +53,7 @@ class Children:
         self.families[family.name] = family
         try:
             os.chdir(cwd)
+            os.umask(umask)
             program = _locate(argv[0], env.get("PATH", ""))
             with family:
                 set_real_ids(account.uid, account.gid, list(account.groups()))
@@ -58,8 +63,9 @@ class Children:
             raise
         finally:
             set_real_ids(0, 0, [])
+            os.umask(UMASK)
             os.chdir("/")
-        self._on_exit[pid] = on_exit
+        self._watchers[pid] = (on_exit, on_stop)
         return pid
 
     def family_of(self, pid: int) -> Family | None:
@@ -68,13 +74,15 @@ class Children:
     def _reap(self) -> None:
         while True:
             try:
-                pid, status = os.waitpid(-1, os.WNOHANG)
+                pid, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED)
             except ChildProcessError:
                 break
             if not pid:
                 break
-            if on_exit := self._on_exit.pop(pid, None):
-                on_exit(os.waitstatus_to_exitcode(status))
+            if pid in self._watchers and os.WIFSTOPPED(status):
+                self._watchers[pid][1]()
+            elif pid in self._watchers:
+                self._watchers.pop(pid)[0](os.waitstatus_to_exitcode(status))
         self._loop.after(0.05, self._sweep)
 
     def _sweep(self) -> None:

@@ -51,7 +51,8 @@ def make_folders(path: str, account: Account) -> None:
         path = os.path.dirname(path)
     for folder in reversed(missing):
         try:
-            os.mkdir(folder, 0o755)
+            os.mkdir(folder)
+            os.chmod(folder, 0o755)
             os.chown(folder, account.uid, account.gid)
         except FileExistsError:
             if not os.path.isdir(folder):
@@ -119,6 +120,8 @@ def read(stream: Stream, request: Message) -> Message:
 
 def write(stream: Stream, request: Message) -> Message:
     """A file that is replaced keeps its mode and its owner; a link is written through."""
+    if request["path"].endswith("/"):
+        raise Refusal("file_error", f"{request['path']} names a folder, not a file")
     account, path = target(request)
     path = os.path.realpath(path)
     make_folders(os.path.dirname(path), account)

@@ -7,7 +7,7 @@ import os
 import threading
 
 from cloche.guest import files, root, sudo_server
-from cloche.guest.children import Children
+from cloche.guest.children import UMASK, Children
 from cloche.guest.commands import Commands
 from cloche.guest.guard import Guard
 from cloche.guest.link import Link, Stream
@@ -91,7 +91,7 @@ def _work(job: Job, stream: Stream, request: Message) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    os.umask(0o022)
+    os.umask(UMASK)
     os.set_blocking(2, False)
     threading.stack_size(512 << 10)
     agent = Agent()

@@ -20,7 +20,7 @@ _ADDRESS = "/.cloche/agent/sudo.sock"
 _USAGE = "usage: sudo [-u USER] [-E | --preserve-env=LIST] [-i | -s] [VAR=VALUE...] COMMAND..."
 _LONG = ["user=", "keep=", "login", "shell", "set-home", "non-interactive", "stdin", "validate"]
 _ALWAYS_KEPT = ("TERM", "COLORTERM", "DISPLAY", "TZ", "LANGUAGE", "LC_ALL")
-_PASSED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGWINCH")
+_PASSED_ON = ("HUP", "INT", "QUIT", "TERM", "TSTP", "USR1", "USR2", "WINCH")
 
 
 def main(arguments: list[str]) -> None:
@@ -49,10 +49,17 @@ def main(arguments: list[str]) -> None:
         agent.send(bytes([number]))
 
     for name in _PASSED_ON:
-        signal.signal(getattr(signal, name), pass_on)
-    if request["terminal"]:
-        _relay(master, agent)
-    outcome = frames.unpack(agent.recv(1 << 16))
+        signal.signal(getattr(signal, f"SIG{name}"), pass_on)
+    while True:
+        if request["terminal"]:
+            _relay(master, agent)
+        if "stopped" not in (outcome := frames.unpack(agent.recv(1 << 16))):
+            break
+        # The caller's shell must see a stop, and its `fg` must reach the command.
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        os.kill(os.getpid(), signal.SIGTSTP)
+        signal.signal(signal.SIGTSTP, pass_on)
+        pass_on(signal.SIGCONT, None)
     if "error" in outcome:
         sys.exit(f"sudo: {outcome['message']}")
     sys.exit(128 - outcome["code"] if outcome["code"] < 0 else outcome["code"])
@@ -99,6 +106,7 @@ def _parse(arguments: list[str]) -> Message:
         "cwd": None if login else os.getcwd(),
         "inherited": {k: v for k, v in os.environ.items() if "-E" in options or k in _ALWAYS_KEPT},
         "env": env,
+        "umask": os.umask(0o022),
     }
 
 
@@ -117,6 +125,11 @@ def _relay(master: int, agent: socket.socket) -> None:
 
     settings = termios.tcgetattr(0)
     tty.setraw(0, termios.TCSANOW)
+    # gVisor turns these keys into signals even in raw mode. They are for the inner terminal.
+    raw = termios.tcgetattr(0)
+    for key in (termios.VINTR, termios.VQUIT, termios.VSUSP):
+        raw[6][key] = b"\xff"
+    termios.tcsetattr(0, termios.TCSANOW, raw)
     try:
         sources = [0, master, agent.fileno()]
         while True:

@@ -1,7 +1,7 @@
 """Runs commands for `sudo`, which can't raise its own privileges: gVisor has no setuid.
 
 A caller sends one packet (a request and its three descriptors), then one byte for each signal to
-pass on. It gets one packet back: the outcome.
+pass on. It gets a packet back each time that the command stops, and a last one: the outcome.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import signal
 import struct
 
 from cloche.guest import accounts
-from cloche.guest.children import Children
+from cloche.guest.children import UMASK, Children
 from cloche.guest.loop import READ, Loop
 from cloche.guest.refusal import Refusal, outcome_of
 from cloche.wire import frames
@@ -85,6 +85,8 @@ class _Call:
             stdio=stdio,
             family=family,
             on_exit=lambda code: self._finish({"code": code}),
+            on_stop=lambda: self._send({"stopped": True}),
+            umask=request["umask"] & 0o777 | UMASK,
         )
         self._loop.watch(self._peer.fileno(), READ, self._on_signal)
 
@@ -99,13 +101,18 @@ class _Call:
             self._loop.unwatch(self._peer.fileno())
         try:
             os.killpg(self._pid, number[0] if number else signal.SIGHUP)
+            if not number:
+                os.killpg(self._pid, signal.SIGCONT)
         except OSError:
             pass
 
     def _finish(self, outcome: Message) -> None:
         self._loop.unwatch(self._peer.fileno())
+        self._send(outcome)
+        self._peer.close()
+
+    def _send(self, message: Message) -> None:
         try:
-            self._peer.send(frames.pack(outcome))
+            self._peer.send(frames.pack(message))
         except OSError:
             pass
-        self._peer.close()

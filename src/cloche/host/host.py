@@ -122,9 +122,10 @@ class Host:
 
     async def _from_memory(self, key: str, order: Order, manifest: Manifest, folder: Path) -> None:
         if order.size != manifest.makeup.size:
+            had = ", ".join(f"{name}={value}" for name, value in vars(manifest.makeup.size).items())
             raise InvalidArgumentError(
-                f"a snapshot's memory runs only at the size that it had, {manifest.makeup.size}",
-                "Leave the size out, or create from its files alone: memory=False.",
+                f"a snapshot's memory runs only at the size that it had: {had}",
+                "Leave the size out, or take its files alone: memory=False, or `--files-only`.",
             )
         self._check_room(1, manifest.makeup, folder)
         guest = await self._factory.restore(manifest.makeup, folder / MEMORY)

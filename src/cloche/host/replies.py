@@ -75,5 +75,7 @@ def refusal(outcome: dict[str, Any]) -> ClocheError:
     if code == "limit_reached":
         return LimitError(message)
     if code == "wrong_state":
-        return error_from_code(code, message, "Start the command with stdin=True, or pty=True.")
+        return error_from_code(
+            code, message, "Start it with stdin=True for input, pty=True for a terminal."
+        )
     return error_from_code(code, message) if code in _REFUSALS else GuestError(message)

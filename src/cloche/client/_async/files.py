@@ -7,7 +7,7 @@ import contextlib
 import functools
 import os
 import tempfile
-from collections.abc import AsyncGenerator, AsyncIterable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -15,7 +15,7 @@ from cloche.client import local_files, messages
 from cloche.client._async.connection import AsyncConnection
 from cloche.client.messages import Json
 from cloche.client.runners import AsyncRunner
-from cloche.errors import InvalidArgumentError
+from cloche.errors import FileError, InvalidArgumentError
 from cloche.results import FileEntry, FileEvent, from_json
 
 AnyPath = str | os.PathLike[str]
@@ -56,7 +56,11 @@ class AsyncFiles:
     async def read_text(
         self, path: AnyPath, encoding: str = "utf-8", errors: str = "strict"
     ) -> str:
-        return (await self.read(path)).decode(encoding, errors)
+        try:
+            return (await self.read(path)).decode(encoding, errors)
+        except UnicodeDecodeError as error:
+            hint = "Use read() for its bytes, or give another encoding."
+            raise FileError(f"{path} is not {encoding} text: {error.reason}", hint) from None
 
     def stream(self, path: AnyPath) -> AsyncGenerator[bytes]:
         """A file's bytes, piece by piece."""
@@ -86,7 +90,7 @@ class AsyncFiles:
         elif hasattr(data, "read"):
             reader = data.read
             source = iter(lambda: messages.as_bytes(reader(local_files.PIECE)), b"")
-        elif isinstance(data, (Iterable, AsyncIterable)):
+        elif isinstance(data, (Iterable, AsyncIterable)) and not isinstance(data, Mapping):
             source = cast(Any, data)
         else:
             raise InvalidArgumentError(
@@ -166,6 +170,8 @@ class AsyncFiles:
                     await self._save("archive", remote, archive)
                     archive.seek(0)
                     await AsyncRunner.blocking(lambda: local_files.extract(archive, target))
+            elif target.is_dir() and not target.is_symlink():
+                raise FileError(f"{local} (on this machine) is a folder", "Give the file's path.")
             else:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 with local_files.replacing(target, entry.mode, entry.modified) as file:

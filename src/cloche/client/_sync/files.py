@@ -8,7 +8,7 @@ import contextlib
 import functools
 import os
 import tempfile
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -16,7 +16,7 @@ from cloche.client import local_files, messages
 from cloche.client._sync.connection import Connection
 from cloche.client.messages import Json
 from cloche.client.runners import SyncRunner
-from cloche.errors import InvalidArgumentError
+from cloche.errors import FileError, InvalidArgumentError
 from cloche.results import FileEntry, FileEvent, from_json
 
 AnyPath = str | os.PathLike[str]
@@ -55,7 +55,11 @@ class Files:
         return b"".join([piece for piece in self.stream(path)])
 
     def read_text(self, path: AnyPath, encoding: str = "utf-8", errors: str = "strict") -> str:
-        return (self.read(path)).decode(encoding, errors)
+        try:
+            return (self.read(path)).decode(encoding, errors)
+        except UnicodeDecodeError as error:
+            hint = "Use read() for its bytes, or give another encoding."
+            raise FileError(f"{path} is not {encoding} text: {error.reason}", hint) from None
 
     def stream(self, path: AnyPath) -> Generator[bytes]:
         """A file's bytes, piece by piece."""
@@ -85,7 +89,7 @@ class Files:
         elif hasattr(data, "read"):
             reader = data.read
             source = iter(lambda: messages.as_bytes(reader(local_files.PIECE)), b"")
-        elif isinstance(data, (Iterable)):
+        elif isinstance(data, (Iterable)) and not isinstance(data, Mapping):
             source = cast(Any, data)
         else:
             raise InvalidArgumentError(
@@ -157,6 +161,8 @@ class Files:
                     self._save("archive", remote, archive)
                     archive.seek(0)
                     SyncRunner.blocking(lambda: local_files.extract(archive, target))
+            elif target.is_dir() and not target.is_symlink():
+                raise FileError(f"{local} (on this machine) is a folder", "Give the file's path.")
             else:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 with local_files.replacing(target, entry.mode, entry.modified) as file:
