@@ -161,3 +161,13 @@ def test_the_default_image_has_its_tools(engine):
         """,
         check=True,
     )
+
+
+def test_kill_ends_a_tree_that_is_in_the_middle_of_forking(engine, install):
+    install("pool.size = 0\nlimits.processes = 64")
+    for _ in range(6):
+        with Sandbox.create() as box:
+            process = box.start("f() { f | f & }; f")
+            eventually(lambda: int(box.run("pgrep -c bash; true").stdout) > 4)
+            process.kill()
+            eventually(lambda: box.run("pgrep -c bash; true").stdout == "1\n")

@@ -83,6 +83,10 @@ class Children:
                 self._watchers[pid][1]()
             elif pid in self._watchers:
                 self._watchers.pop(pid)[0](os.waitstatus_to_exitcode(status))
+        # A parent that was killed in the middle of a fork leaves a child that the kill never saw.
+        for family in self.families.values():
+            if family.killed_for:
+                family.kill(family.killed_for)
         self._loop.after(0.05, self._sweep)
 
     def _sweep(self) -> None:
