@@ -89,11 +89,11 @@ class Stream:
 
 
 class Channel:
-    def __init__(self, ends: tuple[int, int]) -> None:
+    def __init__(self, ends: tuple[int, int], on_violation: Callable[[str], None]) -> None:
         self.session = Session(secrets.token_bytes(frames.EPOCH_BYTES), is_host=True)
         self.streams: dict[int, Stream] = {}
         self.failure: ClocheError | None = None
-        self.on_violation: Callable[[str], None] = self._refuse
+        self._on_violation = on_violation
         self._pipes = Pipes(ends, self._on_data, self._on_end)
         self._buffer = bytearray()
         self._greeted = False
@@ -224,10 +224,7 @@ class Channel:
 
     def _violated(self, reason: str) -> None:
         self._pipes.close()
-        self.on_violation(reason)
-
-    def _refuse(self, reason: str) -> None:
-        self.close(GuestError(f"the sandbox broke the protocol: {reason}"))
+        self._on_violation(reason)
 
 
 def decoded(payload: bytes) -> Message:

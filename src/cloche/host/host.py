@@ -112,8 +112,7 @@ class Host:
                 makeup = await self.makeup(order.size)
                 await self._begin(sandbox_id, await self._fresh(makeup), makeup, order.env)
                 return
-            async with self.snapshots.opened(order.snapshot, order.memory) as folder:
-                manifest = self.snapshots.manifest(order.snapshot)
+            async with self.snapshots.opened(order.snapshot, order.memory) as (manifest, folder):
                 restore = self._from_memory if order.memory else self._from_files
                 await restore(sandbox_id, order, manifest, folder)
 

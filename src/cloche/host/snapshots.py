@@ -70,7 +70,7 @@ class Snapshots:
             await asyncio.to_thread(storage.publish, draft, self._folder / key)
         return manifest
 
-    def manifest(self, key: str) -> Manifest:
+    def _manifest(self, key: str) -> Manifest:
         try:
             return storage.read_record(Manifest, self._folder / key / MANIFEST)
         except ConfigError as error:
@@ -79,11 +79,11 @@ class Snapshots:
             raise SnapshotUnusableError(f"snapshot {key} has no {MANIFEST}", _BEYOND_HELP) from None
 
     @contextlib.asynccontextmanager
-    async def opened(self, key: str, memory: bool) -> AsyncIterator[Path]:
-        """The snapshot's folder, checked as far as this use needs, and safe from deletion."""
+    async def opened(self, key: str, memory: bool) -> AsyncIterator[tuple[Manifest, Path]]:
+        """Its manifest and folder, checked as far as this use needs, and safe from deletion."""
         self._in_use[key] += 1
         try:
-            manifest = self.manifest(key)
+            manifest = self._manifest(key)
             if not self._factory.assets.image(manifest.makeup.image).exists():
                 message = f"the snapshot's image {manifest.makeup.image} is not on this host"
                 raise SnapshotUnusableError(message, _BEYOND_HELP)
@@ -93,7 +93,7 @@ class Snapshots:
                 if (name != LAYER) == memory and not await self._matches(key, name, digest):
                     hint = None if memory else _BEYOND_HELP
                     raise SnapshotUnusableError(f"the snapshot's {name} is damaged", hint)
-            yield self._folder / key
+            yield manifest, self._folder / key
         finally:
             self._in_use[key] -= 1
 

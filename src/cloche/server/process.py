@@ -129,7 +129,7 @@ def serve(
             with contextlib.suppress(OSError):
                 os.pwrite(lock.fileno(), b"%-10d\n" % os.getpid(), 0)
             _prepare_process(home, in_background)
-            uvloop.run(_run(home, config, tcp, in_background, on_ready))
+            uvloop.run(Server(home, config, in_background).run(tcp, on_ready))
 
 
 def _take_lock(fd: int, home: Home) -> None:
@@ -148,16 +148,6 @@ def checked_tcp(home: Home, tcp: Tcp) -> Tcp:
         tcp = dataclasses.replace(tcp, **load_config(home.config).tls.model_dump())
     tcp.check()
     return tcp
-
-
-async def _run(
-    home: Home,
-    config: Config,
-    tcp: Tcp | None,
-    in_background: bool,
-    on_ready: Callable[[str], None],
-) -> None:
-    await Server(home, config, in_background).run(tcp, on_ready)
 
 
 def _prepare_process(home: Home, in_background: bool) -> None:

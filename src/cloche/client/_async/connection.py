@@ -24,10 +24,6 @@ _SILENCE = 120
 _transports: dict[tuple[Hashable, Endpoint], httpx.AsyncHTTPTransport] = {}
 
 
-class BrokenStreamError(ServerUnavailableError):
-    """The connection ended before the response did."""
-
-
 class AsyncConnection:
     def __init__(self, endpoint: Endpoint | None = None) -> None:
         self.endpoint = endpoint or Endpoint.from_environment()
@@ -77,7 +73,9 @@ class AsyncConnection:
                 raise messages.error_of(response)
             yield response
         except httpx.TransportError as error:
-            raise BrokenStreamError(f"the connection to {self.endpoint} broke: {error}") from error
+            raise ServerUnavailableError(
+                f"the connection to {self.endpoint} broke: {error}"
+            ) from error
         finally:
             with AsyncRunner.shielded():
                 await response.aclose()

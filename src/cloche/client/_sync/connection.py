@@ -25,10 +25,6 @@ _SILENCE = 120
 _transports: dict[tuple[Hashable, Endpoint], httpx.HTTPTransport] = {}
 
 
-class BrokenStreamError(ServerUnavailableError):
-    """The connection ended before the response did."""
-
-
 class Connection:
     def __init__(self, endpoint: Endpoint | None = None) -> None:
         self.endpoint = endpoint or Endpoint.from_environment()
@@ -78,7 +74,9 @@ class Connection:
                 raise messages.error_of(response)
             yield response
         except httpx.TransportError as error:
-            raise BrokenStreamError(f"the connection to {self.endpoint} broke: {error}") from error
+            raise ServerUnavailableError(
+                f"the connection to {self.endpoint} broke: {error}"
+            ) from error
         finally:
             with SyncRunner.shielded():
                 response.close()
