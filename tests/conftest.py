@@ -9,8 +9,9 @@ from hypothesis import settings
 from cloche import Sandbox, Snapshot
 
 from .support.installation import Installation, delete_all
+from .support.sabotage import SABOTAGE
 
-ENGINES = ["gvisor"]
+ENGINES = ["gvisor", "microvm"]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -29,12 +30,14 @@ def _never_the_users_own_server(monkeypatch, tmp_path):
     for name in [name for name in os.environ if name.startswith("CLOCHE_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("CLOCHE_HOME", str(tmp_path / "unused-home"))
+    # Tests that name no engine get the same one on every host.
+    monkeypatch.setenv("CLOCHE_ENGINE", "gvisor")
 
 
 @pytest.fixture(scope="session")
 def _shared(tmp_path_factory):
     installation = Installation(tmp_path_factory.mktemp("home"), "pool.size = 2")
-    installation.cli("run", "--", "true", timeout=3600)
+    installation.cli("run", "--engine=gvisor", "--", "true", timeout=3600)
     yield installation
     installation.close()
 
@@ -59,6 +62,7 @@ def install(_shared, _never_the_users_own_server, monkeypatch, tmp_path):
         def make(*arguments, folder=None, **options):
             folder = folder or tmp_path / f"home-{next(numbers)}"
             made = Installation(folder, *arguments, **options)
+            made.borrow_templates(_shared)
             return stack.enter_context(made.in_use(monkeypatch))
 
         yield make
@@ -69,10 +73,29 @@ def private(install):
     return install()
 
 
+@pytest.fixture(scope="session")
+def _qemu(_shared):
+    allowed = {"CLOCHE_ALLOW_EMULATION": "1"}
+    _shared.cli("run", "--engine=microvm", "--", "true", env=allowed, timeout=3600)
+
+
+@pytest.fixture
+def microvm(_qemu, shared, monkeypatch):
+    """Under KVM where that works, and else under emulation."""
+    monkeypatch.setenv("CLOCHE_ENGINE", "microvm")
+    monkeypatch.setenv("CLOCHE_ALLOW_EMULATION", "1")
+
+
 @pytest.fixture(params=ENGINES)
-def engine(request, shared, monkeypatch):
-    monkeypatch.setenv("CLOCHE_ENGINE", request.param)
+def engine(request, shared):
+    if request.param == "microvm":
+        request.getfixturevalue("microvm")
     return request.param
+
+
+@pytest.fixture
+def sabotage(engine):
+    return SABOTAGE[engine]
 
 
 @pytest.fixture
@@ -80,7 +103,26 @@ def box(engine):
     return Sandbox.create()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Emulation is slow, so a microVM test that is not `core` counts as a slow one."""
+    chooser, kept = random.Random(config.getoption("seed")), []
+    for item in items:
+        named = getattr(item, "callspec", None) and item.callspec.params.get("engine")
+        on_microvm = named == "microvm" or "microvm" in item.fixturenames
+        is_kept = config.getoption("engine") in (None, "microvm" if on_microvm else "gvisor")
+        if on_microvm and not item.get_closest_marker("core"):
+            sampled = chooser.random() < config.getoption("share")
+            is_kept &= sampled or bool(item.get_closest_marker("always"))
+            item.add_marker("slow")
+        kept += [item] * is_kept
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = kept
+
+
 def pytest_addoption(parser):
+    parser.addoption("--engine", choices=ENGINES, help="leave out the other engine's tests")
+    parser.addoption("--share", type=float, default=1, help="of the slow microVM tests to run")
     parser.addoption("--rounds", type=int, default=8, help="of each slow, repeated test")
     parser.addoption("--seed", type=int, default=1, help="of the slow tests' random choices")
 

@@ -16,17 +16,29 @@ from cloche.errors import ClocheError
 from .support.installation import CLOCHE, ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ON_MICROVMS = ["engines.md"]
 
 
-def programs(language):
+def programs(language, on_microvms=False):
     found = {
         page.name: re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S) for page in PAGES
     }
-    return [pytest.param("\n".join(blocks), id=name) for name, blocks in found.items() if blocks]
+    return [
+        pytest.param("\n".join(blocks), id=name)
+        for name, blocks in found.items()
+        if blocks and (name in ON_MICROVMS) == on_microvms
+    ]
 
 
 @pytest.mark.parametrize("program", programs("python"))
 def test_python_examples_run(private, tmp_path, program):
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+
+
+@pytest.mark.always
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("program", programs("python", on_microvms=True))
+def test_python_examples_for_microvms_run(microvm, tmp_path, program):
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
 

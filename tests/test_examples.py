@@ -8,7 +8,7 @@ from .support.installation import ROOT
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
-def test_eight_forks_have_the_state_and_their_own_results_and_nothing_remains(private):
+def test_eight_forks_have_the_state_and_their_own_results_and_nothing_remains(engine, private):
     script, machines, lines = ROOT / "examples/try_eight_changes.py", set(), []
     with subprocess.Popen([sys.executable, "-u", script], stdout=subprocess.PIPE, text=True) as run:
         for line in run.stdout:

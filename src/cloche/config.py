@@ -40,6 +40,11 @@ class GvisorSettings(_Section):
     runsc: AbsolutePath | None = None
 
 
+class MicrovmSettings(_Section):
+    qemu: AbsolutePath | None = None
+    allow_emulation: bool = False
+
+
 class PoolSettings(_Section):
     size: int = Field(4, ge=0, le=1024)
 
@@ -58,6 +63,7 @@ class TlsSettings(_Section):
 class Config(_Section):
     debian: DebianSettings = DebianSettings()
     gvisor: GvisorSettings = GvisorSettings()
+    microvm: MicrovmSettings = MicrovmSettings()
     pool: PoolSettings = PoolSettings()
     limits: LimitSettings = LimitSettings()
     tls: TlsSettings = TlsSettings()

@@ -18,6 +18,7 @@ class Home:
         self.lock = root / "server.lock"
         self.log = root / "server.log"
         self.loopback_port = root / "loopback-port"
+        self.kvm_verdict = root / "kvm.json"
         self.assets = root / "assets"
         self.machines = root / "machines"
         self.sandboxes = root / "sandboxes"

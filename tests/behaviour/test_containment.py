@@ -3,6 +3,7 @@
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -35,44 +36,50 @@ def assert_ended(box, reason):
             call()
 
 
-def test_a_guest_that_kills_its_agent_ends_and_says_why(neighbour, private):
+def test_a_guest_that_kills_its_agent_ends_and_says_why(neighbour, private, sabotage):
     before, box = private.machines(), Sandbox.create()
     box.run("kill -9 -1; sudo pkill -9 python; sudo kill -TERM 1")
     assert box.run("echo alive").stdout == "alive\n"
     with pytest.raises(cloche.SandboxEndedError):
-        box.run("sudo kill -9 1; sleep 100")
+        box.run(f"{sabotage.kill}; sleep 100", user="root")
     assert_ended(box, "agent_exited")
     eventually(lambda: private.machines() == before)
 
 
-def test_a_guest_that_sends_garbage_is_ended(neighbour):
+def test_a_guest_that_sends_garbage_is_ended(neighbour, sabotage):
     box = Sandbox.create()
     with pytest.raises(cloche.SandboxEndedError, match="garbage"):
-        box.run("cat /dev/urandom > /proc/1/fd/1", user="root")
+        box.run(sabotage.garbage, user="root")
     assert_ended(box, "protocol_violation")
 
 
-def test_a_guest_that_stops_its_agent_can_be_deleted(neighbour):
+def test_a_guest_that_stops_its_agent_can_be_deleted(neighbour, sabotage):
     box = Sandbox.create()
-    process = box.start("read; kill -STOP 1", user="root", stdin=True)
+    process = box.start(f"read; {sabotage.stop}", user="root", stdin=True)
     process.write("\n")
     box.delete()
 
 
-def test_the_hosts_memory_limit_holds_when_the_agent_does_not(neighbour):
-    """cgroup v1 kills the greedy process, and v2 the whole sandbox."""
+def test_the_hosts_memory_limit_holds_when_the_agent_does_not(neighbour, sabotage):
+    """The greedy process is killed, or under gVisor on cgroup v2 the whole sandbox."""
     box = Sandbox.create(memory_mib=128)
-    grab = "kill -STOP 1; python3 -c \"b'x' * (2 << 30)\"; echo $?; kill -CONT 1"
+    greedy = box.start("until [ -e /tmp/go ]; do sleep 0.05; done; python3 -c \"b'x' * (2 << 30)\"")
+    until_dead = f"while grep -q . /proc/{greedy.pid}/cmdline; do sleep 0.1; done"
     try:
-        assert box.run(grab, user="root").stdout == "137\n"
+        box.run(f"{sabotage.stop}; touch /tmp/go; {until_dead}; {sabotage.go_on}", user="root")
+        assert greedy.wait().exit_code == 137
     except cloche.SandboxEndedError:
         assert_ended(box, "out_of_memory")
 
 
-def test_the_guest_sees_nothing_of_the_host(neighbour, private):
-    assert neighbour.isolation == "gvisor"
-    assert "gVisor" in neighbour.run(["dmesg"]).stdout
-    assert neighbour.run(["uname", "-r"]).stdout.strip() != os.uname().release
+def test_the_guest_sees_nothing_of_the_host(neighbour, private, engine):
+    isolations, kernel = {
+        "gvisor": (["gvisor"], "gVisor"),
+        "microvm": (["kvm", "emulated"], "-cloud-"),
+    }[engine]
+    assert neighbour.isolation in isolations
+    assert kernel in neighbour.run(["dmesg"], user="root").stdout
+    assert neighbour.files.read_text("/proc/cmdline") != Path("/proc/cmdline").read_text()
     assert neighbour.run(["test", "-e", private.home.root], user="root").exit_code == 1
     interfaces = neighbour.files.read_text("/proc/net/dev").splitlines()[2:]
     assert [line.split(":")[0].strip() for line in interfaces] == ["lo"]
@@ -84,9 +91,9 @@ def test_a_guest_cannot_change_the_image_or_the_agent_of_another(neighbour):
         assert other.run("sudo tac /dev/null").exit_code == 0
 
 
-def test_forking_a_guest_that_does_not_answer_holds_up_no_other(neighbour, private):
+def test_forking_a_guest_that_does_not_answer_holds_up_no_other(neighbour, private, sabotage):
     box, many = Sandbox.create(), min(2 * os.cpu_count(), 32)
-    box.run("(sleep 0.2; kill -STOP 1) &", user="root")
+    box.run(f"(sleep 0.2; {sabotage.stop}) &", user="root")
     time.sleep(1)
     with ThreadPoolExecutor() as threads:
         forking = threads.submit(box.fork, many)

@@ -145,7 +145,7 @@ def test_a_count_out_of_range_is_refused(box):
 
 
 def test_the_c_library_still_runs_after_its_mappings_were_dropped(box):
-    """getcwd has an instruction that straddles two pages: see guest/shadow.py."""
+    """getcwd has an instruction that straddles two pages: see guest/gvisor/shadow.py."""
     source = """
     #include <sys/syscall.h>
     #include <unistd.h>

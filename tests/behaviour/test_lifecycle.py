@@ -42,11 +42,12 @@ def test_two_claims_never_get_the_same_pooled_sandbox(engine, shared):
         box.run(f"echo {number} >> claims", check=True)
         return box
 
-    eventually(lambda: shared.server()["pool_ready"] == 2)
+    Sandbox.create().delete()
+    eventually(lambda: shared.server()["pools"][engine] == 2)
     with ThreadPoolExecutor(6) as threads:
         boxes = list(threads.map(claim, range(6)))
     assert [int(box.files.read("claims")) for box in boxes] == list(range(6))
-    eventually(lambda: shared.server()["pool_ready"] == 2)
+    eventually(lambda: shared.server()["pools"][engine] == 2)
 
 
 @pytest.mark.parametrize("reference", ["nosuch", "sb000000000000000000", "../server", "é?#", ".."])

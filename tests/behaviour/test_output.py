@@ -55,12 +55,12 @@ def test_a_flood_with_no_reader_is_cut_and_stalls_nothing(box, shared):
     assert next(flood.output()).skipped == (300 << 20) + 4 - len(result.stdout_bytes)
 
 
-def test_a_sandbox_that_ends_gives_an_error_and_keeps_the_output(box):
+def test_a_sandbox_that_ends_gives_an_error_and_keeps_the_output(box, sabotage):
     ended, cut_off = box.start("echo done; exit 5"), box.start("echo begun; sleep 100")
     ended.wait()
     read_until(cut_off, b"begun")
     with pytest.raises(cloche.SandboxEndedError):
-        box.run("kill -9 1; sleep 100", user="root")
+        box.run(f"{sabotage.kill}; sleep 100", user="root")
     with pytest.raises(cloche.SandboxEndedError):
         cut_off.wait()
     assert (box.process(cut_off.id).state, box.process(cut_off.id).exit_code) == ("lost", None)

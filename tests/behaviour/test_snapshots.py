@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -85,7 +86,7 @@ def saved(engine, shared):
         (lambda manifest: manifest["cpu_features"].append("avx9000"), "lacks avx9000"),
         (lambda manifest: manifest["makeup"].update(build="0" * 64), "needs the build"),
         (lambda manifest: manifest.update(protocol=99), "newer"),
-        (lambda manifest: manifest["checksums"].update({"memory/pages.img": "0"}), "damaged"),
+        (lambda manifest: manifest.update(architecture="riscv64"), "made on riscv64"),
     ],
 )
 def test_memory_that_cannot_run_is_refused_and_the_files_stay_usable(saved, change, reason):
@@ -93,6 +94,18 @@ def test_memory_that_cannot_run_is_refused_and_the_files_stay_usable(saved, chan
     change(manifest := json.loads((folder / "manifest.json").read_text()))
     (folder / "manifest.json").write_text(json.dumps(manifest))
     with pytest.raises(cloche.SnapshotUnusableError, match=reason):
+        Sandbox.create(snapshot=snapshot)
+    assert Sandbox.create(snapshot=snapshot, memory=False).files.read("work") == b"kept"
+
+
+def test_memory_with_one_wrong_byte_is_refused_and_the_files_stay_usable(saved):
+    snapshot, folder = saved
+    with max((folder / "memory").iterdir(), key=lambda path: path.stat().st_blocks).open(
+        "r+b"
+    ) as file:
+        byte = os.pread(file.fileno(), 1, place := 2 << 20)
+        os.pwrite(file.fileno(), bytes([byte[0] ^ 1]), place)
+    with pytest.raises(cloche.SnapshotUnusableError, match="damaged"):
         Sandbox.create(snapshot=snapshot)
     assert Sandbox.create(snapshot=snapshot, memory=False).files.read("work") == b"kept"
 

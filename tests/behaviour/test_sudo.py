@@ -22,7 +22,9 @@ def test_sudo_takes_the_usual_options(box):
 
 
 def test_sudo_says_what_it_refuses(box):
-    assert "not in the group sudo" in box.run("sudo true", user="nobody").stderr
+    refused = box.run("sudo -n id", user="nobody")
+    assert (refused.exit_code, refused.stdout) == (1, "")
+    assert "not in the group sudo" in refused.stderr or "password is required" in refused.stderr
     assert "nosuch" in box.run("sudo nosuch").stderr
     assert "usage:" in box.run("sudo --nosuch true").stderr
 

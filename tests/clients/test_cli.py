@@ -187,6 +187,26 @@ def test_bench_measures_everything_beside_the_bare_engine(private):
     assert not list(private.home.root.glob("bench-*"))
 
 
+@pytest.mark.timeout(900)
+def test_bench_measures_microvms_beside_qemus_own_boot_and_save(microvm, private):
+    rows = json.loads(private.cli("bench", "--samples", "1", "--json", timeout=900).stdout)
+    assert [row["baseline"] for row in rows if row["ratio"]] == [
+        "cold boot",
+        "full save",
+        "at 1 GiB",
+    ]
+    assert len([row for row in rows if row["measure"].startswith("private") and row["p50"]]) == 2
+    assert not list(private.home.root.glob("bench-*"))
+
+
+@pytest.mark.core
+def test_a_whole_machine_is_asked_for_by_flags(microvm, shared):
+    assert "'nested'" in shared.cli("run", "--engine=gvisor", "--nested", "true", code=125).stderr
+    assert "init=" in shared.cli("create", "--engine=gvisor", "--init=systemd", code=125).stderr
+    made = json.loads(shared.cli("create", "--init", "none", "--no-nested", "--json").stdout)
+    assert (made["engine"], made["init"], made["nested"]) == ("microvm", None, False)
+
+
 def test_the_throwaway_goes_though_its_client_died_writing_to_it(shared, tmp_path):
     (tmp_path / "input").write_bytes(bytes(4 << 20))
     command = [CLOCHE, "run", "--", "sh", "-c", "head -c 1; sleep 1000"]

@@ -1,6 +1,7 @@
 import contextlib
 import os
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -12,13 +13,19 @@ from cloche.client._sync.connection import Connection
 from ..support.counter import count, start_counter
 from ..support.installation import ASSETS, delete_all
 from ..support.serving import KEY, after, serving
+from ..support.waiting import eventually
 
 
 @pytest.fixture
-def home(private, monkeypatch):
+def size_mib():
+    return 80
+
+
+@pytest.fixture
+def home(private, size_mib, monkeypatch):
     """A home on a small disk, which only its server has mounted."""
     root = shlex.quote(str(private.home.root))
-    steps = [f"mount -t tmpfs -o size=80m small {root}", f"cd {root}"]
+    steps = [f"mount -t tmpfs -o size={size_mib}m small {root}", f"cd {root}"]
     steps += [f"ln -s {shlex.quote(str(ASSETS))} assets", "echo pool.size=0 > config.toml"]
     with serving(private.env | {"CLOCHE_API_KEY": KEY}, within=after(*steps)) as url:
         monkeypatch.setenv("CLOCHE_URL", url)
@@ -76,3 +83,22 @@ def test_a_guest_that_outgrows_the_hosts_disk_gets_an_error_and_lives(home):
     with pytest.raises(cloche.DiskFullError):
         box.files.write("kept", bytes(200 << 20))
     assert box.files.read("kept") == b"old"
+
+
+@pytest.mark.always
+@pytest.mark.parametrize("size_mib", [400])
+def test_on_a_full_host_a_microvm_is_not_saved_and_waits_to_write(microvm, home):
+    box = Sandbox.create(memory_mib=256)
+    start_counter(box)
+    with filled(home, leaving_mib=40):
+        for number, call in enumerate((box.snapshot, box.fork), 1):
+            with pytest.raises(cloche.DiskFullError):
+                call()
+            assert count(box) == number
+        writing = box.start("head -c 60M /dev/urandom | tee f | cksum; sync")
+        eventually(lambda: shutil.disk_usage(home).free < 1 << 20, 120)
+        with pytest.raises(cloche.WaitTimeoutError):
+            writing.wait(3)
+    written = writing.wait(check=True).stdout
+    reread = "echo 3 | sudo tee /proc/sys/vm/drop_caches > /dev/null; cksum < f"
+    assert [each.run(reread).stdout for each in (box, *box.fork())] == [written] * 2

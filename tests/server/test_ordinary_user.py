@@ -8,6 +8,8 @@ import pytest
 import cloche
 from cloche import Sandbox
 from cloche.client._sync.connection import Connection
+from cloche.images.assets import Assets
+from cloche.images.recipes import RECIPES
 
 from ..support.counter import count, start_counter
 from ..support.installation import ASSETS, Installation, delete_all
@@ -15,11 +17,12 @@ from ..support.serving import KEY, as_ordinary_user, serving
 
 
 @pytest.fixture(scope="module")
-def url(_shared):
+def url(_shared, _qemu):
     with tempfile.TemporaryDirectory() as folder:
         installation = Installation(Path(folder, "home"), "pool.size = 1", assets=None)
-        shutil.copytree(ASSETS, installation.home.assets)
-        env = installation.env | {"CLOCHE_API_KEY": KEY}
+        unused = [Assets(ASSETS).built(RECIPES["docker"]) or "", "work", "debian"]
+        shutil.copytree(ASSETS, installation.home.assets, ignore=shutil.ignore_patterns(*unused))
+        env = installation.env | {"CLOCHE_API_KEY": KEY, "CLOCHE_ALLOW_EMULATION": "1"}
         with serving(env, within=as_ordinary_user(folder)) as found:
             yield found
         assert installation.leftovers() == []
@@ -34,7 +37,10 @@ def _as_its_client(url, _never_the_users_own_server, monkeypatch):
     delete_all()
 
 
-def test_an_ordinary_user_can_run_fork_and_save():
+@pytest.mark.core
+@pytest.mark.parametrize("engine", ["gvisor", "microvm"])
+def test_an_ordinary_user_can_run_fork_and_save(engine, monkeypatch):
+    monkeypatch.setenv("CLOCHE_ENGINE", engine)
     box = Sandbox.create()
     start_counter(box)
     box.run("sudo sh -c 'echo kept > /etc/f; chown 12:34 /etc/f'", check=True)

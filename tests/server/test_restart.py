@@ -14,7 +14,8 @@ from ..support.counter import count, start_counter
 from ..support.waiting import eventually, read_until
 
 
-def test_output_and_exit_code_arrive_though_the_server_is_killed_in_a_command(private):
+@pytest.mark.core
+def test_output_and_exit_code_arrive_though_the_server_is_killed_in_a_command(engine, private):
     box = Sandbox.create()
     line = "i=0; until [ -e stop ]; do seq $i $((i + 999)); i=$((i + 1000)); done; exit 7"
     with ThreadPoolExecutor() as threads:
@@ -31,7 +32,7 @@ def test_output_and_exit_code_arrive_though_the_server_is_killed_in_a_command(pr
     assert box.files.read("starts") == b"once\n"
 
 
-def test_a_command_that_ends_while_no_server_runs_keeps_its_output(private):
+def test_a_command_that_ends_while_no_server_runs_keeps_its_output(engine, private):
     process = Sandbox.create().start("sleep 0.5; head -c 3M /dev/zero; echo late >&2; exit 4")
     os.kill(private.server()["pid"], signal.SIGKILL)
     time.sleep(1.5)
@@ -40,7 +41,7 @@ def test_a_command_that_ends_while_no_server_runs_keeps_its_output(private):
     assert (result.stdout_bytes, result.stderr, result.exit_code) == (bytes(3 << 20), "late\n", 4)
 
 
-def test_sandboxes_snapshots_and_input_outlive_a_stop(install):
+def test_sandboxes_snapshots_and_input_outlive_a_stop(engine, install):
     installation = install("pool.size = 1")
     box = Sandbox.create(name="kept", env={"A": "b"})
     start_counter(box)
@@ -56,7 +57,7 @@ def test_sandboxes_snapshots_and_input_outlive_a_stop(install):
     assert box.fork()[0].run("echo $A").stdout == "b\n"
 
 
-def test_a_server_killed_in_an_upload_leaves_the_old_file(private):
+def test_a_server_killed_in_an_upload_leaves_the_old_file(engine, private):
     def pieces():
         yield bytes(8 << 20)
         private.kill_server()
@@ -80,7 +81,7 @@ def test_a_server_killed_in_a_download_gives_an_error_and_no_short_file(private)
         all(pieces)
 
 
-def test_after_a_reboot_a_sandbox_says_it_was_lost_and_snapshots_work(private):
+def test_after_a_reboot_a_sandbox_says_it_was_lost_and_snapshots_work(engine, private):
     box = Sandbox.create()
     process, snapshot = start_counter(box), box.snapshot()
     machines = private.machines()
@@ -97,8 +98,9 @@ def test_after_a_reboot_a_sandbox_says_it_was_lost_and_snapshots_work(private):
 
 
 @pytest.mark.slow
+@pytest.mark.always
 @pytest.mark.timeout(3600)
-def test_a_server_killed_at_any_moment_keeps_what_it_acknowledged(install, rounds, seeded):
+def test_a_server_killed_at_any_moment_keeps_what_it_acknowledged(engine, install, rounds, seeded):
     installation = install("pool.size = 1")
     parent = Sandbox.create()
     start_counter(parent)
@@ -113,7 +115,7 @@ def test_a_server_killed_at_any_moment_keeps_what_it_acknowledged(install, round
         for _ in range(rounds):
             pid = installation.server()["pid"]
             working = threads.submit(seeded.choice(operations))
-            time.sleep(seeded.random() ** 2 * 0.6)
+            time.sleep(seeded.random() ** 2 * (0.6 if engine == "gvisor" else 1.5))
             seen |= installation.machines()
             os.kill(pid, signal.SIGKILL)
             copies = working.result()
@@ -128,7 +130,7 @@ def test_a_server_killed_at_any_moment_keeps_what_it_acknowledged(install, round
     assert installation.leftovers(seen) == []
 
 
-def test_given_input_arrives_once_in_a_fork_and_after_a_restart(private):
+def test_given_input_arrives_once_in_a_fork_and_after_a_restart(engine, private):
     box, data = Sandbox.create(), os.urandom(2 << 20)
     process = box.start("head -c 300000; until [ -e go ]; do sleep 0.05; done; cat", stdin=data)
     next(process.output())
@@ -162,10 +164,20 @@ def test_a_record_that_a_power_cut_emptied_gives_a_lost_sandbox(private):
     assert private.leftovers() == []
 
 
-def test_a_damaged_template_is_made_again(private):
+def test_a_damaged_template_is_made_again(engine, private):
     Sandbox.create()
     for path in private.home.templates.glob("*/*"):
+        path.unlink()
         path.write_text("rot")
     with ThreadPoolExecutor() as threads:
         codes = threads.map(lambda _: Sandbox.create().run("true").exit_code, range(3))
     assert list(codes) == [0, 0, 0]
+
+
+def test_a_time_out_fires_while_no_server_reads_the_output(engine, private):
+    box = Sandbox.create()
+    process = box.start("sleep 0.5; head -c 3M /dev/zero & sleep 4; touch late", timeout=2.5)
+    private.cli("server", "stop")
+    time.sleep(6)
+    assert process.wait().end_reason == "timeout"
+    assert box.run("test -e late").exit_code == 1

@@ -1,7 +1,9 @@
+import asyncio
 import functools
 import http.server
 import json
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -14,6 +16,8 @@ import cloche
 from cloche import Sandbox
 from cloche.client import autostart
 from cloche.images.assets import Assets
+from cloche.images.debian import extract
+from cloche.images.workshop import workshop
 
 from ..support.installation import ASSETS, CLOCHE, Installation
 from ..support.serving import after, as_ordinary_user
@@ -52,7 +56,7 @@ def test_once_set_up_it_works_offline(private):
 
 
 def test_the_config_can_name_another_runsc_and_snapshots_keep_theirs(install, tmp_path):
-    fetched = Assets(ASSETS).runsc_builds / Assets(ASSETS).installed().runsc
+    fetched = Assets(ASSETS).builds["gvisor"] / Assets(ASSETS).fetched("gvisor")
     (tmp_path / "assets/runsc").mkdir(parents=True)
     for path in (fetched, ASSETS / "images", *ASSETS.glob("*.json")):
         (tmp_path / "assets" / path.relative_to(ASSETS)).symlink_to(path)
@@ -85,7 +89,7 @@ def test_an_ordinary_users_first_use_resumes_and_is_safe_when_two_run_at_once():
         return subprocess.Popen(command, env=installation.env, cwd="/", text=True, **pipes)
 
     def fetched():
-        return {path: path.stat().st_ino for path in assets.glob("debian/archives/*.deb")}
+        return {path: path.stat().st_ino for path in assets.glob("debian/*/archives/*.deb")}
 
     with tempfile.TemporaryDirectory() as folder:
         assets = Path(folder, "assets")
@@ -98,7 +102,7 @@ def test_an_ordinary_users_first_use_resumes_and_is_safe_when_two_run_at_once():
                 os.kill(int(first.home.lock.read_text()), signal.SIGKILL)
             before = fetched()
             clients = [start(each, *ANSWER) for each in (first, first, second)]
-            eventually(lambda: (assets / "work/seed.erofs").exists(), 1800)
+            eventually(lambda: (assets / "work/default/seed.erofs").exists(), 1800)
             assert fetched() == before != {}
             said = [client.communicate() for client in clients]
             assert [out for out, _ in said] == ["42\n"] * 3, said
@@ -108,3 +112,31 @@ def test_an_ordinary_users_first_use_resumes_and_is_safe_when_two_run_at_once():
         finally:
             for each in (first, second):
                 autostart.stop_server(each.home)
+
+
+@pytest.mark.always
+@pytest.mark.timeout(900)
+def test_the_config_can_name_another_qemu_and_snapshots_keep_theirs(microvm, install, tmp_path):
+    """Debian's own, extracted as an operator would extract a newer one, and marked to differ."""
+
+    async def extract_qemu():
+        async with workshop(Assets(tmp_path / "fetching"), None, lambda *_: None) as shop:
+            await extract(await shop.fetch("", ["qemu-system-x86"]), tmp_path / "newer")
+
+    asyncio.run(extract_qemu())
+    with (other := tmp_path / "newer/usr/bin/qemu-system-x86_64").open("ab") as file:
+        file.write(b"another build")
+    (tmp_path / "assets").mkdir()
+    for path in (ASSETS / "images", *ASSETS.glob("*.json")):
+        (tmp_path / "assets" / path.name).symlink_to(path)
+    shutil.copytree(ASSETS / "microvm", tmp_path / "assets/microvm")
+    installation = install(f'pool.size = 0\nmicrovm.qemu = "{other}"', assets=tmp_path / "assets")
+    assert "QEMU " in installation.cli("doctor").stdout
+    snapshot = Sandbox.create(memory_mib=256).snapshot()
+    manifest = json.loads((installation.home.snapshots / snapshot.id / "manifest.json").read_text())
+    assert manifest["makeup"]["build"] != Assets(ASSETS).fetched("microvm")
+    installation.cli("server", "stop")
+    shutil.rmtree(tmp_path / "newer")
+    with pytest.raises(cloche.ConfigError, match="QEMU"):
+        Sandbox.create()
+    assert Sandbox.create(snapshot=snapshot).fork()[0].run("true").exit_code == 0

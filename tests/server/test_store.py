@@ -3,12 +3,18 @@ import sqlite3
 
 import pytest
 import sqlalchemy as sa
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
 
 from cloche import ClocheError
 from cloche.control import schema
 from cloche.control.store import Store
+
+from ..support.installation import ROOT
+
+SAMPLES = {"VARCHAR": "x", "DOUBLE": 1.5, "INTEGER": 2, "BIGINT": 3, "BOOLEAN": True, "JSON": {}}
 
 
 def migrate(path):
@@ -43,3 +49,24 @@ def test_a_damaged_database_is_named_and_left_alone(tmp_path):
     with pytest.raises(ClocheError, match="backup"):
         migrate(tmp_path / "db")
     assert (tmp_path / "db").read_text() == "not a database " * 100
+
+
+def test_the_first_releases_rows_come_through(tmp_path):
+    with sa.create_engine(f"sqlite:///{tmp_path}/db").begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(ROOT / "src/cloche/control/migrations"))
+        command.upgrade(config, "0001")
+        old = sa.MetaData()
+        old.reflect(connection)
+        rows = {
+            name: {c.name: SAMPLES[type(c.type).__name__] for c in old.tables[name].c}
+            for name in ("sandboxes", "snapshots")
+        }
+        for name, row in rows.items():
+            connection.execute(old.tables[name].insert(), row)
+    migrate(tmp_path / "db")
+    with sa.create_engine(f"sqlite:///{tmp_path}/db").connect() as connection:
+        for name, row in rows.items():
+            (found,) = connection.execute(schema.metadata.tables[name].select()).mappings()
+            assert {key: found[key] for key in row} == row
+            assert (found["init"], found["nested"]) == (None, False)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -34,8 +35,13 @@ class Installation:
 
     @property
     def env(self):
-        others = {k: v for k, v in os.environ.items() if not k.startswith("CLOCHE_")}
-        return others | {"CLOCHE_HOME": str(self.home.root)}
+        ours = {k: v for k, v in os.environ.items() if k not in ("CLOCHE_URL", "CLOCHE_API_KEY")}
+        return ours | {"CLOCHE_HOME": str(self.home.root)}
+
+    def borrow_templates(self, other):
+        """Spares this one the cold boots."""
+        if other.home.templates.exists():
+            shutil.copytree(other.home.templates, self.home.templates, copy_function=os.link)
 
     def cli(self, *words, code=0, env=None, **options):
         options.setdefault("text", True)

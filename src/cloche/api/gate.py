@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import logging
 
 from starlette.datastructures import Headers
@@ -59,6 +60,8 @@ class Gate:
 
     async def _identify(self, scope: Scope) -> Caller:
         if scope.get("on_own_socket"):
-            return self._access.operator
+            # The operator need not restart the server in order to allow it.
+            allowed = Headers(scope=scope).get("cloche-allow-emulation") == "1"
+            return dataclasses.replace(self._access.operator, may_emulate=allowed)
         scheme, _, key = Headers(scope=scope).get("authorization", "").partition(" ")
         return await self._access.identify(key.strip() if scheme.lower() == "bearer" else None)

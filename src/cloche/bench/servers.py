@@ -20,15 +20,17 @@ from cloche.home import Home
 
 
 @contextlib.contextmanager
-def private_server(source: Home, folder: Path, pool_size: int) -> Iterator[None]:
+def private_server(source: Home, folder: Path, pool_size: int, engine: str) -> Iterator[None]:
     """Inside the block, the SDK talks to it."""
     home = Home(folder)
     home.create()
     home.assets.symlink_to(source.assets)
-    runsc = load_config(source.config).gvisor.runsc
-    engine = f"gvisor.runsc = {json.dumps(str(runsc))}\n" if runsc else ""
-    home.config.write_text(f"{engine}pool.size = {pool_size}\n")
-    with mock.patch.dict(os.environ, CLOCHE_HOME=str(folder), CLOCHE_URL=""):
+    settings = load_config(source.config)
+    chosen = {"gvisor.runsc": settings.gvisor.runsc, "microvm.qemu": settings.microvm.qemu}
+    lines = [f"{key} = {json.dumps(str(path))}" for key, path in chosen.items() if path]
+    lines += [f"microvm.allow_emulation = {json.dumps(settings.microvm.allow_emulation)}"]
+    home.config.write_text("\n".join([*lines, f"pool.size = {pool_size}\n"]))
+    with mock.patch.dict(os.environ, CLOCHE_HOME=str(folder), CLOCHE_URL="", CLOCHE_ENGINE=engine):
         try:
             Sandbox.create().delete()
             yield
@@ -45,7 +47,7 @@ def server_info() -> dict[str, Any]:
 def wait_until_quiet() -> None:
     """Neither side of a comparison should share the CPU with a refill or a clean-up."""
     deadline = time.monotonic() + 60
-    while (info := server_info())["pool_ready"] < info["pool_size"]:
+    while min((info := server_info())["pools"].values(), default=0) < info["pool_size"]:
         if time.monotonic() > deadline:
             raise ServerUnavailableError("the pool does not fill", "Run `cloche doctor`.")
         time.sleep(0.05)

@@ -5,7 +5,7 @@ import json
 import os
 import posixpath
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -35,6 +35,8 @@ def run(
     snapshot: flags.FromSnapshot = None,
     files_only: flags.FilesOnly = False,
     engine: flags.Engine = None,
+    init: flags.Init = None,
+    nested: flags.Nested = None,
     cpus: flags.Cpus = None,
     memory_mib: flags.MemoryMib = None,
     disk_mib: flags.DiskMib = None,
@@ -50,10 +52,11 @@ def run(
     for path in copy or ():
         if not path.exists():
             raise PathNotFoundError(f"--copy {path}: no such file or folder", "Check the path.")
-    size = {"cpus": cpus, "memory_mib": memory_mib, "disk_mib": disk_mib}
-    source = {"image": image, "snapshot": snapshot, "memory": False if files_only else None}
+    options: dict[str, Any] = {"cpus": cpus, "memory_mib": memory_mib, "disk_mib": disk_mib}
+    options |= {"image": image, "snapshot": snapshot, "memory": False if files_only else None}
+    options |= {"engine": engine, "init": init, "nested": nested}
     variables = flags.env_from(env)
-    with Sandbox.create(engine=engine, throwaway=True, **source, **size) as box:  # type: ignore[arg-type]
+    with Sandbox.create(throwaway=True, **options) as box:
         copies = [
             box.files.upload(path, f"./{Path(os.path.abspath(path)).name}", user=user)
             for path in copy or ()

@@ -12,7 +12,7 @@ from cloche.cli import options as flags
 from cloche.cli.display import note, plain, print_fields, print_json, print_table
 from cloche.client import autostart
 from cloche.client._sync.connection import Connection
-from cloche.client.endpoint import Endpoint
+from cloche.client.endpoint import Endpoint, chosen_engine
 from cloche.home import Home
 
 app = typer.Typer()
@@ -117,13 +117,17 @@ def doctor(as_json: flags.AsJson = False) -> None:
 @app.command()
 def bench(
     samples: Annotated[int, Option(min=1, max=10_000, help="For each measure.")] = 30,
+    engine: flags.Engine = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Time this machine's sandboxes beside the bare engine, on servers of its own."""
     home, connection = _own()
     from cloche.bench.measures import measure_all
 
-    if not connection.call("GET", "/v1/server")["set_up"]:
-        connection.set_up()
-    rows = [vars(row) for row in measure_all(home, samples, note)]
+    body = {"engine": engine or chosen_engine(), "throwaway": True}
+    connection.set_up(body)
+    made = connection.call("POST", "/v1/sandboxes", body=body)
+    connection.call("DELETE", f"/v1/sandboxes/{made['id']}")
+    note(f"measuring {made['engine']}, with the isolation {made['isolation']}")
+    rows = [vars(row) for row in measure_all(home, made["isolation"], samples, note)]
     print_json(rows) if as_json else print_table(rows, list(rows[0]))

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from cloche import Sandbox, SandboxEndedError, SandboxNotFoundError
 from cloche.cli import options as flags
-from cloche.cli.display import print_fields, print_json, print_table
+from cloche.cli.display import plain, print_fields, print_json, print_table
 
 app = typer.Typer()
 _RECENT_COMMANDS = 10
@@ -20,6 +20,8 @@ def create(
     snapshot: flags.FromSnapshot = None,
     files_only: flags.FilesOnly = False,
     engine: flags.Engine = None,
+    init: flags.Init = None,
+    nested: flags.Nested = None,
     cpus: flags.Cpus = None,
     memory_mib: flags.MemoryMib = None,
     disk_mib: flags.DiskMib = None,
@@ -34,6 +36,8 @@ def create(
         memory=False if files_only else None,
         name=name,
         engine=engine,
+        init=init,
+        nested=nested,
         cpus=cpus,
         memory_mib=memory_mib,
         disk_mib=disk_mib,
@@ -62,7 +66,9 @@ def show(sandbox: flags.Box, as_json: flags.AsJson = False) -> None:
     if as_json:
         print_json(box._info | {"processes": commands})
         return
-    print_fields(box._info)
+    print_fields({key: value for key, value in box._info.items() if key != "end_detail"})
+    if box.end_detail:
+        print("\nIts console ended with:", *map(plain, box.end_detail.split("\n")), sep="\n  ")
     older = [each for each in commands[:-_RECENT_COMMANDS] if each["state"] == "running"]
     if commands:
         print()

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 
 Show = Callable[[str, float | None], None]
-_OPENING = "cloche: first use, so the engine is fetched and the default image built."
+_OPENING = "cloche: first use of this engine or image, so it is being set up."
 
 
 @contextlib.contextmanager

@@ -26,6 +26,7 @@ class Caller:
 
     team_id: str
     is_operator: bool = False
+    may_emulate: bool = False
 
 
 def new_key() -> str:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
-from cloche.errors import ImageNotFoundError, InvalidArgumentError, UnsupportedError
+from cloche.errors import InvalidArgumentError, UnsupportedError
 
-DEFAULT_IMAGE = "default"
 _MAX_ENV_BYTES = 128 << 10
-_NOT_BUILT = ("secrets", "volumes", "lifetime", "idle_timeout", "init", "nested", "region")
+_NOT_BUILT = ("secrets", "volumes", "lifetime", "idle_timeout", "region")
 _RESERVED = "Refused by name: this release does not have the feature."
 
 
@@ -59,20 +58,20 @@ class SandboxOptions(Strict):
     snapshot: str | None = Field(None, max_length=128, description="An id or a name.")
     memory: bool | None = Field(None, description="False takes only the snapshot's files.")
     name: Name | None = None
-    engine: str | None = Field(None, max_length=64)
+    engine: str | None = Field(None, max_length=64, description="`microvm` or `gvisor`.")
     cpus: int | None = Field(None, ge=1)
     memory_mib: int | None = Field(None, ge=128)
     disk_mib: int | None = Field(None, ge=16)
     env: Environment = {}
     tags: Tags = {}
     throwaway: bool = Field(False, description="Delete it when no request has used it for 10 s.")
+    init: Literal["systemd", "none"] | None = Field(None, description="Needs the engine `microvm`.")
+    nested: bool | None = Field(None, description="Give the guest /dev/kvm. Needs a host with KVM.")
     network: Any = Field(None, description='Only "none": sandboxes have loopback alone.')
     secrets: Any = Field(None, description=_RESERVED)
     volumes: Any = Field(None, description=_RESERVED)
     lifetime: Any = Field(None, description=_RESERVED)
     idle_timeout: Any = Field(None, description=_RESERVED)
-    init: Any = Field(None, description=_RESERVED)
-    nested: Any = Field(None, description=_RESERVED)
     region: Any = Field(None, description=_RESERVED)
 
     @field_validator("memory", mode="before")
@@ -82,20 +81,21 @@ class SandboxOptions(Strict):
             raise ValueError("says whether to restore a snapshot's memory; a size is memory_mib")
         return value
 
+    @field_validator("init", mode="before")
+    @classmethod
+    def _false_is_none(cls, value: object) -> object:
+        return "none" if value is False else value
+
     def asked_size(self) -> dict[str, int]:
         return self.model_dump(include={"cpus", "memory_mib", "disk_mib"}, exclude_none=True)
 
-    def refuse_what_cannot_be_honoured(self, engine: str) -> None:
+    def refuse_what_cannot_be_honoured(self) -> None:
         for option in _NOT_BUILT:
             value = getattr(self, option)
             if value is not False and value not in (None, [], {}):
                 raise UnsupportedError(f"the option {option!r} is not supported in this release")
         if self.network not in (None, "none"):
             raise UnsupportedError("the option 'network' can only be \"none\" in this release")
-        if self.engine not in (None, engine):
-            raise UnsupportedError(f"there is no engine {self.engine!r} here", f"Use {engine!r}.")
-        if self.image not in (None, DEFAULT_IMAGE):
-            raise ImageNotFoundError(f"there is no image {self.image!r}")
         if self.image and self.snapshot is not None:
             raise InvalidArgumentError("a snapshot brings its own image: give one or the other")
         if self.memory is not None and self.snapshot is None:

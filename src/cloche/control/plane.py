@@ -3,33 +3,37 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 
 from cloche.control import schema
 from cloche.control.access import Access, Caller, named_row
-from cloche.control.options import DEFAULT_IMAGE, SandboxOptions
+from cloche.control.options import SandboxOptions
 from cloche.control.registry import Kind, Registry, Request
 from cloche.control.store import Row, Store
 from cloche.control.throwaways import GRACE_AFTER_RESTART, Throwaways
 from cloche.engines.interface import Size
 from cloche.errors import (
     SandboxNotFoundError,
-    SetupPendingError,
     SnapshotNotFoundError,
     SnapshotUnusableError,
 )
 from cloche.host.guest import ended_error
-from cloche.host.host import Host, Order
-from cloche.host.sandbox import Sandbox
+from cloche.host.host import Host
+from cloche.host.planner import Order
+from cloche.host.sandbox import Sandbox, SandboxRecord
+from cloche.host.setup import Progress
+from cloche.images.recipes import DEFAULT
 
 _SANDBOXES = Kind(schema.sandboxes, "sandbox", "sb", SandboxNotFoundError, "running", durable=False)
 _SNAPSHOTS = Kind(schema.snapshots, "snapshot", "sn", SnapshotNotFoundError, "ready", durable=True)
-_MAKEUP = ("engine", "image", "cpus", "memory_mib", "disk_mib")
+_MAKEUP = ("engine", "image", "cpus", "memory_mib", "disk_mib", "init", "nested")
 
 
 class ControlPlane:
     def __init__(self, store: Store, host: Host, team_id: str, host_id: str) -> None:
         self.host = host
+        self.may_emulate = False
+        """Whether the operator allows emulation to every caller."""
         self.access = Access(store, team_id)
         self.sandboxes = Registry(store, _SANDBOXES, host_id, self._free_sandbox)
         self.snapshots = Registry(store, _SNAPSHOTS, host_id, host.snapshots.delete)
@@ -52,7 +56,7 @@ class ControlPlane:
         await self.snapshots.tasks.drain(10)
         await self.host.close()
 
-    async def _recover(self, found: Mapping[str, str | None]) -> None:
+    async def _recover(self, found: Mapping[str, SandboxRecord]) -> None:
         """Whatever was half made or half deleted was never acknowledged, and goes."""
         rows = await self.sandboxes.on_this_host()
         for orphan in found.keys() - {row.id for row in rows}:
@@ -61,17 +65,18 @@ class ControlPlane:
             if row.state in ("creating", "deleting"):
                 await self.sandboxes.delete(row.id)
                 continue
-            if row.state == "running" and (reason := found.get(row.id, "lost")):
-                await self._on_ended(row.id, reason)
+            record = found.get(row.id)
+            if row.state == "running" and (reason := record.end_reason if record else "lost"):
+                await self._on_ended(row.id, reason, record.end_detail if record else None)
             if row.throwaway:
                 self._throwaways.start_clock(row.id, GRACE_AFTER_RESTART)
         for row in await self.snapshots.on_this_host():
             if row.state != "ready":
                 await self.snapshots.delete(row.id)
 
-    async def _on_ended(self, sandbox_id: str, reason: str) -> None:
+    async def _on_ended(self, sandbox_id: str, reason: str, detail: str | None) -> None:
         await self.sandboxes.once_made(sandbox_id)
-        await self.sandboxes.move([sandbox_id], "failed", end_reason=reason)
+        await self.sandboxes.move([sandbox_id], "failed", end_reason=reason, end_detail=detail)
 
     async def _free_sandbox(self, sandbox_id: str) -> None:
         await self.host.delete(sandbox_id)
@@ -80,16 +85,14 @@ class ControlPlane:
     async def create(
         self, caller: Caller, options: SandboxOptions, key: str | None, wait_for_setup: bool
     ) -> Row:
-        engine = self.host.engine
-        options.refuse_what_cannot_be_honoured(engine.name)
         order = await self._order(caller, options)
-        if not wait_for_setup and self.host.setup.is_pending():
-            raise SetupPendingError("this server has yet to fetch its engine and build its image")
+        makeup = await self.host.planner.makeup(order, wait_for_setup)
         values = options.model_dump(include={"name", "tags", "throwaway"}) | vars(order.size)
-        values |= {"engine": engine.name, "isolation": engine.isolation, "image": DEFAULT_IMAGE}
+        values |= makeup.model_dump(include={"engine", "isolation", "init", "nested"})
+        values["image"] = order.image or DEFAULT.name
 
         async def make(ids: list[str]) -> None:
-            await self.host.create(ids[0], order)
+            await self.host.create(ids[0], order, makeup)
             if options.throwaway:
                 self._throwaways.start_clock(ids[0])
 
@@ -97,22 +100,35 @@ class ControlPlane:
         rows = await self.sandboxes.create(request, values | {"snapshot_id": order.snapshot}, make)
         return rows[0]
 
+    async def set_up(self, caller: Caller, options: SandboxOptions) -> AsyncGenerator[Progress]:
+        """All that a create with these options would have to wait for."""
+        if not (order := await self._order(caller, options)).memory:
+            async with contextlib.aclosing(
+                self.host.setup.follow(self.host.planner.need(order))
+            ) as steps:
+                async for step in steps:
+                    yield step
+
     async def _order(self, caller: Caller, options: SandboxOptions) -> Order:
+        options.refuse_what_cannot_be_honoured()
+        wishes = options.model_dump(include={"env", "engine", "image", "init", "nested"})
+        wishes["may_emulate"] = self.may_emulate or caller.may_emulate
         if options.snapshot is None:
-            return Order(self.host.capacity.size(options.asked_size()), options.env)
+            return Order(self.host.capacity.size(options.asked_size()), **wishes)
         row = await self.snapshots.find_made(caller, options.snapshot)
         if options.memory and not row.memory:
             raise SnapshotUnusableError(f"snapshot {options.snapshot!r} holds files alone")
         memory = row.memory if options.memory is None else options.memory
         had = Size(row.cpus, row.memory_mib, row.disk_mib)
         asked = (vars(had) if memory else {}) | options.asked_size()
-        return Order(self.host.capacity.size(asked, had), options.env, row.id, memory)
+        wishes |= {"image": row.image, "snapshot": row.id, "memory": memory}
+        return Order(self.host.capacity.size(asked, had), **wishes)
 
     @contextlib.asynccontextmanager
     async def use(self, caller: Caller, reference: str) -> AsyncIterator[tuple[Row, Sandbox]]:
         row = await self.sandboxes.find_made(caller, reference)
         if row.state == "failed" and not self.host.has(row.id):
-            raise ended_error(row.end_reason)
+            raise ended_error(row.end_reason, row.end_detail)
         with self._throwaways.in_use(row.id) if row.throwaway else contextlib.nullcontext():
             yield row, self.host.sandbox(row.id)
 

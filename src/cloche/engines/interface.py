@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
 Isolation = Literal["kvm", "gvisor", "emulated"]
-Ending = Literal["out_of_memory", "process_limit", "agent_exited"]
+Reason = Literal[
+    "out_of_memory", "process_limit", "agent_exited", "engine_exited", "kernel_panic", "powered_off"
+]
+
+
+@dataclass(frozen=True)
+class Ending:
+    """`console` is the last that the engine and the guest said. It is text from a hostile guest."""
+
+    reason: Reason
+    console: str
 
 
 @dataclass(frozen=True)
@@ -27,12 +37,14 @@ class MachineSpec:
     size: Size
     max_tasks: int
     agent_argv: Sequence[str]
+    nested: bool = False
 
 
 class Machine(Protocol):
     """It outlives the server process, and so does its channel."""
 
     id: str
+    has_own_clock: bool
 
     def open_channel(self) -> tuple[int, int]:
         """Non-blocking descriptors to read from the agent and to write to it."""
@@ -54,16 +66,23 @@ class Machine(Protocol):
     async def destroy(self) -> None:
         """Free all that it holds. Works in every state, and more than once."""
 
-    def diagnostics(self) -> str:
-        """The last that the engine and the agent complained of. Text from a hostile guest."""
-
 
 class Engine(Protocol):
-    name: str
-    isolation: Isolation
+    """A `whole_machine` has a Linux kernel of its own, and so can run an init and containers."""
 
-    async def check_host(self) -> None:
-        """Raises an error that says how to mend what this host lacks."""
+    name: str
+    whole_machine: bool
+    warm_up: Sequence[str]
+    """The command that a template runs before it is saved."""
+
+    @property
+    def isolation(self) -> Isolation: ...
+
+    def why_not_nested(self) -> str | None:
+        """Why its guests can't have virtualisation, if they can't."""
+
+    def bytes_to_restore(self, checkpoint: Path) -> int:
+        """About how much of the host's memory each clone takes at once."""
 
     async def version(self, build: str) -> str: ...
 
@@ -76,8 +95,5 @@ class Engine(Protocol):
     async def prepare(self, spec: MachineSpec) -> Machine:
         """The part of a restore that needs no checkpoint. The machine's load() does the rest."""
 
-    def adopt(self, machine_id: str) -> Machine | None:
+    async def adopt(self, machine_id: str) -> Machine | None:
         """A machine that an earlier server started, if it still runs."""
-
-    async def sweep(self, keep: Collection[str]) -> None:
-        """Destroy all other machines that earlier servers left, half-made ones too."""

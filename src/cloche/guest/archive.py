@@ -5,12 +5,13 @@ A layer is a pax archive of all that differs from the image. docs/snapshots.md h
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import shutil
 import stat
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from cloche.guest import files
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from cloche.guest.link import Message
+    from cloche.guest.root import Changes
 
 _DELETED, _REPLACED, _XATTR = "CLOCHE.deleted", "CLOCHE.replaced", "SCHILY.xattr."
 _TYPES = {
@@ -32,6 +34,11 @@ _TYPES = {
     stat.S_IFLNK: tarfile.SYMTYPE,
     stat.S_IFIFO: tarfile.FIFOTYPE,
 }
+_DEVICES = {stat.S_IFCHR: tarfile.CHRTYPE, stat.S_IFBLK: tarfile.BLKTYPE}
+_KEPT_ATTRIBUTES = ("user.", "security.capability", "system.posix_acl_")
+# What is packed: a user's folder, the root's upper layer, or a folder straight on the disk, whose
+# whiteouts and attributes belong to overlays that the user made.
+_FOLDER, _UPPER, _DIRECT = range(3)
 
 
 class _Pipe(io.RawIOBase):
@@ -60,20 +67,36 @@ def pack(stream: Stream, request: Message) -> Message:
     _, path = files.target(request)
     fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        return pack_tree(stream, fd, as_layer=False)
+        return _pack_trees(stream, [(fd, ".", _FOLDER)])
     finally:
         os.close(fd)
 
 
-def pack_tree(stream: Stream, root: int, *, as_layer: bool) -> Message:
+def export_layer(stream: Stream, changes: Changes) -> Message:
+    direct = [(changes.direct, name, _DIRECT) for name in changes.direct_names]
+    return _pack_trees(stream, [(changes.upper, ".", _UPPER), *direct])
+
+
+def _pack_trees(stream: Stream, trees: list[tuple[int, str, int]]) -> Message:
     out = io.BufferedWriter(_Pipe(stream), frames.CHUNK)
+    for tree in trees:
+        _pack_tree(out, *tree)
+    out.write(bytes(2 * tarfile.BLOCKSIZE))
+    out.flush()
+    return {}
+
+
+def _pack_tree(out: io.BufferedIOBase, root: int, top: str, form: int) -> None:
     first_names: dict[tuple[int, int], str] = {}
-    for name, status in _walk(root):
+    for name, status in _walk(root, top):
         info = tarfile.TarInfo(name)
         info.mode, info.mtime = stat.S_IMODE(status.st_mode), status.st_mtime
         info.uid, info.gid = status.st_uid, status.st_gid
-        if as_layer and stat.S_ISCHR(status.st_mode) and status.st_rdev == 0:
+        if form == _UPPER and stat.S_ISCHR(status.st_mode) and status.st_rdev == 0:
             info.pax_headers = {_DELETED: "1"}
+        elif form != _FOLDER and (kind := _DEVICES.get(stat.S_IFMT(status.st_mode))):
+            info.type = kind
+            info.devmajor, info.devminor = os.major(status.st_rdev), os.minor(status.st_rdev)
         elif (kind := _TYPES.get(stat.S_IFMT(status.st_mode))) is None:
             continue
         elif kind == tarfile.SYMTYPE:
@@ -88,16 +111,13 @@ def pack_tree(stream: Stream, root: int, *, as_layer: bool) -> Message:
             info.type, info.linkname = tarfile.LNKTYPE, first
         else:
             info.type = kind
-            _pack_opened(out, root, info, as_layer)
+            _pack_opened(out, root, info, form)
             continue
         out.write(info.tobuf(tarfile.PAX_FORMAT))
-    out.write(bytes(2 * tarfile.BLOCKSIZE))
-    out.flush()
-    return {}
 
 
-def _walk(root: int) -> Iterator[tuple[str, os.stat_result]]:
-    pending = ["."]
+def _walk(root: int, top: str) -> Iterator[tuple[str, os.stat_result]]:
+    pending = [top]
     while pending:
         name = pending.pop()
         try:
@@ -113,14 +133,14 @@ def _walk(root: int) -> Iterator[tuple[str, os.stat_result]]:
         yield name, status
 
 
-def _pack_opened(out: io.BufferedIOBase, root: int, info: tarfile.TarInfo, as_layer: bool) -> None:
+def _pack_opened(out: io.BufferedIOBase, root: int, info: tarfile.TarInfo, form: int) -> None:
     fd = os.open(info.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=root)
     try:
         marks = {}
-        for key in os.listxattr(fd) if as_layer else ():
-            if key == "trusted.overlay.opaque":
+        for key in os.listxattr(fd) if form != _FOLDER else ():
+            if form == _UPPER and key == "trusted.overlay.opaque":
                 marks[_REPLACED] = "1"
-            elif key.startswith("user."):
+            elif form == _DIRECT or key.startswith(_KEPT_ATTRIBUTES):
                 marks[_XATTR + key] = os.fsdecode(os.getxattr(fd, key))
         info.pax_headers = marks
         left = info.size = os.fstat(fd).st_size if info.isreg() else 0
@@ -213,6 +233,23 @@ def _create(
         os.symlink(info.linkname, path) if info.issym() else os.mkfifo(path, info.mode)
         os.lchown(path, info.uid, info.gid)
         os.utime(path, (info.mtime, info.mtime), follow_symlinks=False)
+    elif as_layer:
+        kind = stat.S_IFCHR if info.ischr() else stat.S_IFBLK
+        _if_possible(os.mknod, path, kind, os.makedev(info.devmajor, info.devminor))
+        if os.path.exists(path):
+            os.chown(path, info.uid, info.gid)
+            os.chmod(path, info.mode)
     for key, value in info.pax_headers.items():
         if key.startswith(_XATTR + "user."):
             os.setxattr(path, key.removeprefix(_XATTR), os.fsencode(value))
+        elif as_layer and key.startswith(_XATTR):
+            _if_possible(os.setxattr, path, key.removeprefix(_XATTR), os.fsencode(value))
+
+
+def _if_possible(call: Callable[..., None], *arguments: object) -> None:
+    """gVisor has few kinds of device and attribute. The files are of use without them."""
+    try:
+        call(*arguments)
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.EINVAL):
+            raise

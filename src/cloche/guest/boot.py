@@ -29,13 +29,10 @@ def _boot() -> None:
             file.write(MAGIC_NUMBER + bytes(12))
             marshal.dump(compile(source, path, "exec", optimize=2), file)
     sys.path.append(FOLDER)
-    from cloche.guest import shadow
-
-    python = shadow.lay_out(sys.argv[1:])
-    with open(f"{FOLDER}/sudo", "w") as file:
-        file.write(f'#!/bin/sh\nexec {" ".join(python)} {FOLDER}/start.pyc sudo_client "$@"\n')
-    os.chmod(f"{FOLDER}/sudo", 0o755)
-    os.execv(python[0], [*python, f"{FOLDER}/start.pyc", "main"])
+    name = os.environ.get("CLOCHE_PLATFORM", "gvisor")
+    platform = __import__(f"cloche.guest.{name}.platform", fromlist=["prepare"])
+    program, python = platform.prepare(sys.argv[1:])
+    os.execv(program, [*python, f"{FOLDER}/start.pyc", "main", name])
 
 
 if __name__ == "__main__":

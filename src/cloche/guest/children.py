@@ -20,8 +20,9 @@ UMASK = 0o022
 
 
 class Children:
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, new_family: Callable[[str], Family]) -> None:
         self.families: dict[str, Family] = {}
+        self.new_family = new_family
         self._loop = loop
         self._watchers: dict[int, tuple[Callable[[int], None], Callable[[], None]]] = {}
         loop.on_child_exit(self._reap)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import fcntl
 import os
-import signal
 import struct
 import termios
 from functools import partial
@@ -12,7 +11,6 @@ from functools import partial
 from cloche.guest import accounts
 from cloche.guest.backlog import Backlog
 from cloche.guest.children import Children
-from cloche.guest.family import Family
 from cloche.guest.feed import Feed
 from cloche.guest.link import Stream
 from cloche.guest.loop import READ, Loop
@@ -48,7 +46,7 @@ class Command:
             for fd in theirs:
                 # Or the command could not open /dev/stdout.
                 os.fchown(fd, account.uid, account.gid)
-            self.family = Family(request["id"])
+            self.family = children.new_family(request["id"])
             self.pid = children.spawn(
                 _argv(request["cmd"]),
                 account=account,
@@ -104,9 +102,7 @@ class Command:
         if self._terminal is None or self.outcome:
             raise Refusal("wrong_state", "the command has no terminal")
         fcntl.ioctl(self._terminal, termios.TIOCSWINSZ, struct.pack("4H", rows, cols, 0, 0))
-        # gVisor sends no SIGWINCH of its own, and may not know the foreground group.
-        for pid in self.family.pids():
-            _signal(pid, signal.SIGWINCH)
+        self.family.announce_resize()
 
     def signal(self, number: int) -> None:
         """To its process group, as a terminal would send it."""
@@ -155,7 +151,7 @@ class Command:
             taken = 0
             while taken <= _LARGEST_PIPE and (count := self._read(fd)):
                 taken += count
-        killed_for = self.family.killed_for if code else None
+        killed_for = self.family.why_killed() if code else None
         self.outcome = {
             "exit_code": 128 - code if code < 0 else code,
             "signal": -code if code < 0 else None,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from cloche.guest.children import Children
 from cloche.guest.command import Command
-from cloche.guest.guard import Guard
 from cloche.guest.link import Stream
 from cloche.guest.loop import Loop
 from cloche.guest.refusal import Refusal
@@ -15,8 +14,8 @@ if TYPE_CHECKING:
 
 
 class Commands:
-    def __init__(self, loop: Loop, children: Children, guard: Guard) -> None:
-        self._loop, self._children, self._guard = loop, children, guard
+    def __init__(self, loop: Loop, children: Children) -> None:
+        self._loop, self._children = loop, children
         self._known: dict[str, Command] = {}
 
     def _find(self, request: Message) -> Command:
@@ -27,9 +26,7 @@ class Commands:
     def spawn(self, stream: Stream, request: Message) -> None:
         """A repeated id is a retry, and attaches to the command that the first try started."""
         if request["id"] not in self._known:
-            command = Command(self._loop, self._children, request)
-            self._known[request["id"]] = command
-            self._guard.wake()
+            self._known[request["id"]] = Command(self._loop, self._children, request)
         self._known[request["id"]].attach(stream, 0)
 
     def attach(self, stream: Stream, request: Message) -> None:
@@ -62,10 +59,9 @@ class Commands:
             family.kill("killed")
         stream.close({})
 
-    def kill_all(self, stream: Stream, request: Message) -> None:
+    def kill_all(self) -> None:
         for family in self._children.families.values():
             family.kill("killed")
-        stream.close({})
 
     def forget(self, stream: Stream, request: Message) -> None:
         """The host has stored the command's end."""

@@ -6,6 +6,7 @@ import os
 import threading
 from collections import deque
 
+from cloche.guest.loop import READ, WRITE, Loop
 from cloche.guest.refusal import outcome_of
 from cloche.wire import frames
 from cloche.wire.session import Session
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
     Message = dict[str, Any]
 
-_SMALL_READ, _LARGE_READ = 16 << 10, 512 << 10
+_PAGE, _SMALL_READ, _LARGE_READ = 4 << 10, 16 << 10, 512 << 10
 
 
 class Abandoned(Exception):
@@ -76,33 +77,55 @@ class Stream:
 
 
 class Link:
-    def __init__(self, on_open: Callable[[Stream, Message], None]) -> None:
+    def __init__(self, loop: Loop, on_open: Callable[[Stream, Message], None]) -> None:
         self.lock = threading.RLock()
         self.streams: dict[int, Stream] = {}
-        self._on_open = on_open
+        self._loop, self._on_open = loop, on_open
+        self._unwritten: deque[memoryview] = deque()
         self._session: Session | None = None
         self._buffer = bytearray()
         self._held: list[bytes] | None = None
         self._read_size = _SMALL_READ
+        loop.watch(0, READ, self._on_readable)
 
     def write(self, data: bytes) -> None:
-        """Precondition: the lock is held. It may block, since a live host always reads."""
+        """Precondition: the lock is held. Streams' windows bound what can wait here."""
         if self._held is not None:
             self._held.append(data)
-            return
-        view = memoryview(data)
-        try:
-            while view:
-                view = view[os.write(1, view) :]
-        except BrokenPipeError:
-            # The host died. Streams stall for want of credit until the next one greets us.
-            pass
+        elif data:
+            self._unwritten.append(memoryview(data))
+            if len(self._unwritten) == 1:
+                self._flush()
 
-    def on_readable(self) -> None:
+    def _flush(self) -> None:
+        with self.lock:
+            try:
+                while self._unwritten:
+                    self._unwritten[0] = self._unwritten[0][os.write(1, self._unwritten[0]) :]
+                    if not self._unwritten[0]:
+                        self._unwritten.popleft()
+            except BlockingIOError:
+                self._loop.watch(1, WRITE, self._flush)
+                return
+            except BrokenPipeError:
+                # The host died. Streams stall for want of credit until the next one greets us.
+                self._unwritten.clear()
+            self._loop.unwatch(1)
+
+    def _read(self) -> None:
         # A large read costs a fresh mapping, so it is kept for when data comes in bulk.
-        data = os.read(0, self._read_size)
+        self._buffer += (data := os.read(0, self._read_size))
         self._read_size = _LARGE_READ if len(data) >= _SMALL_READ else _SMALL_READ
-        self._buffer += data
+        # A virtio port gives a page at a time. Only such a port is non-blocking.
+        if len(data) == _PAGE and not os.get_blocking(0):
+            for _ in range(_LARGE_READ // _PAGE):
+                self._buffer += os.read(0, _PAGE)
+
+    def _on_readable(self) -> None:
+        try:
+            self._read()
+        except BlockingIOError:
+            pass
         while self._session or self._greet():
             try:
                 with self.lock:
@@ -126,6 +149,7 @@ class Link:
         with self.lock:
             dropped, self.streams = self.streams, {}
             self._session = self._held = None
+            self._unwritten.clear()
             for stream in dropped.values():
                 stream.closed = True
         for stream in dropped.values():

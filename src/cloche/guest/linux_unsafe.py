@@ -9,7 +9,7 @@ import struct
 _libc = ctypes.CDLL(None, use_errno=True)
 
 MS_BIND, MS_REC = 0x1000, 0x4000
-_MNT_DETACH, _RLIMIT_NPROC = 2, 6
+_MNT_DETACH, _RLIMIT_NPROC, _RLIMIT_NOFILE, _PR_SET_CHILD_SUBREAPER = 2, 6, 7, 36
 _SETGROUPS, _SETRESGID, _SETRESUID, _PIVOT_ROOT = {
     "x86_64": (116, 119, 117, 155),
     "aarch64": (159, 149, 147, 41),
@@ -46,6 +46,14 @@ def set_real_ids(uid: int, gid: int, groups: list[int]) -> None:
 def limit_tasks_per_user(count: int) -> None:
     """For all that this process starts. Root is exempt."""
     _checked(_libc.setrlimit(_RLIMIT_NPROC, struct.pack("2L", count, count)))
+
+
+def limit_open_files(count: int) -> None:
+    _checked(_libc.setrlimit(_RLIMIT_NOFILE, struct.pack("2L", count, count)))
+
+
+def adopt_orphans() -> None:
+    _checked(_libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 
 
 def pressure() -> tuple[int, int, int]:

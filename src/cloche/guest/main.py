@@ -6,12 +6,12 @@ import gc
 import os
 import threading
 
-from cloche.guest import files, root, sudo_server
+from cloche.guest import files
 from cloche.guest.children import UMASK, Children
 from cloche.guest.commands import Commands
-from cloche.guest.guard import Guard
 from cloche.guest.link import Link, Stream
-from cloche.guest.loop import READ, Loop
+from cloche.guest.loop import Loop
+from cloche.guest.platform import Platform
 from cloche.guest.refusal import Refusal, outcome_of
 from cloche.guest.watch import Watch
 
@@ -25,16 +25,16 @@ if TYPE_CHECKING:
 
 
 class Agent:
-    def __init__(self) -> None:
-        self._changes = root.assemble()
-        self.loop = loop = Loop()
-        children = Children(loop)
-        self._guard = Guard(loop, children)
-        self._commands = commands = Commands(loop, children, self._guard)
-        sudo_server.listen(loop, children)
-        loop.watch(0, READ, Link(self._on_open).on_readable)
+    def __init__(self, loop: Loop, platform: Platform) -> None:
+        self._platform = platform
+        self._children = Children(loop, platform.new_family)
+        self._commands = commands = Commands(loop, self._children)
+        platform.serve(self._children)
+        Link(loop, self._on_open)
         self._in_loop: dict[str, Callable[[Stream, Message], object]] = {
             "settle": self._settle,
+            "clock": lambda stream, request: stream.close(platform.set_clock(request)),
+            "start_init": self._start_init,
             "spawn": commands.spawn,
             "attach": commands.attach,
             "probe": commands.probe,
@@ -42,7 +42,7 @@ class Agent:
             "signal": commands.signal,
             "resize": commands.resize,
             "kill": commands.kill,
-            "kill_all": commands.kill_all,
+            "kill_all": self._kill_all,
             "forget": commands.forget,
             "watch": lambda stream, request: Watch(loop, stream, request),
         }
@@ -67,16 +67,24 @@ class Agent:
 
     def _settle(self, stream: Stream, request: Message) -> None:
         """The first request to a new machine."""
-        self._guard.limit_tasks(request["max_tasks"])
         self._commands.forget_ended(request["keep"])
-        root.take_identity(request["hostname"])
+        self._platform.settle(request, self._children)
+        stream.close({})
+
+    def _start_init(self, stream: Stream, request: Message) -> None:
+        self._platform.start_init(request)
+        stream.close({})
+
+    def _kill_all(self, stream: Stream, request: Message) -> None:
+        self._commands.kill_all()
+        self._platform.stand_still()
         stream.close({})
 
     def _archive(self, stream: Stream, request: Message) -> Message:
         from cloche.guest import archive
 
         if request["op"] == "export_layer":
-            return archive.pack_tree(stream, self._changes, as_layer=True)
+            return archive.export_layer(stream, self._platform.changes)
         job: Job = getattr(archive, request["op"])
         return job(stream, request)
 
@@ -94,6 +102,7 @@ def main(arguments: list[str]) -> None:
     os.umask(UMASK)
     os.set_blocking(2, False)
     threading.stack_size(512 << 10)
-    agent = Agent()
+    platform = __import__(f"cloche.guest.{arguments[0]}.platform", fromlist=["ThisPlatform"])
+    Agent(loop := Loop(), platform.ThisPlatform(loop))
     gc.freeze()
-    agent.loop.run()
+    loop.run()

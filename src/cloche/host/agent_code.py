@@ -8,20 +8,21 @@ from functools import cache
 from pathlib import Path
 
 from cloche.images import runtime
+from cloche.system.architectures import Architecture
 
 _PACKAGE = Path(__file__).parent.parent
 
 
 @cache
-def argv() -> tuple[str, ...]:
-    python = runtime.python()
+def argv(architecture: Architecture | None = None) -> tuple[str, ...]:
+    python = runtime.python(architecture=architecture)
     return (*python, "-c", (_PACKAGE / "guest/boot.py").read_text(), *python)
 
 
 @cache
 def preamble() -> bytes:
     sources = {"cloche/__init__.py": "", "start.py": (_PACKAGE / "guest/start.py").read_text()}
-    for path in sorted([*_PACKAGE.glob("guest/*.py"), *_PACKAGE.glob("wire/*.py")]):
+    for path in sorted([*_PACKAGE.glob("guest/**/*.py"), *_PACKAGE.glob("wire/*.py")]):
         sources[f"cloche/{path.relative_to(_PACKAGE)}"] = path.read_text()
     body = json.dumps(sources).encode()
     return b"%010d%s" % (len(body), body)

@@ -12,16 +12,16 @@ from cloche.errors import SetupError
 from cloche.host import agent_code
 from cloche.host.guest import Guest, destroyed_after
 from cloche.host.replies import Exit, checked
-from cloche.images.first_use import Build
+from cloche.images.building import Build
 from cloche.wire import frames
 
 _DEADLINE = 3 * 3600
 _ROUTINE = ("Preparing ", "Selecting ", "Setting up ", "Unpacking ", "update-alternatives: ")
 
 
-async def run_build(engine: Engine, chosen_build: str | None, build: Build) -> None:
+async def run_build(engine: Engine, engine_build: str, build: Build) -> None:
     size = Size(cpus=min(len(os.sched_getaffinity(0)), 4))
-    spec = MachineSpec(chosen_build or build.runsc, build.image, size, 1024, agent_code.argv())
+    spec = MachineSpec(engine_build, build.image, size, 1024, agent_code.argv())
     request = {"cmd": ["/bin/sh", "-c", build.script], "env": build.env, "timeout": _DEADLINE}
     last_lines: deque[str] = deque(maxlen=20)
     partial = b""

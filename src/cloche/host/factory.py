@@ -7,7 +7,8 @@ import os
 from collections.abc import Awaitable
 from pathlib import Path
 
-from cloche.engines.interface import Engine, MachineSpec
+from cloche.engines.interface import MachineSpec
+from cloche.engines.roster import Roster
 from cloche.host import agent_code
 from cloche.host.guest import Guest
 from cloche.host.sandbox import Makeup
@@ -15,24 +16,23 @@ from cloche.images.assets import Assets
 
 
 class Factory:
-    def __init__(self, engine: Engine, assets: Assets, max_tasks: int) -> None:
-        self.engine, self.assets, self.max_tasks = engine, assets, max_tasks
+    def __init__(self, roster: Roster, assets: Assets, max_tasks: int) -> None:
+        self.roster, self.assets, self.max_tasks = roster, assets, max_tasks
         self._turns = asyncio.Semaphore(2 * len(os.sched_getaffinity(0)))
 
     async def boot(self, makeup: Makeup) -> Guest:
         async with self._turns:
-            return await Guest.boot(self.engine, self._spec(makeup))
+            return await Guest.boot(self.roster[makeup.isolation], self._spec(makeup))
 
     async def restore(
         self, makeup: Makeup, checkpoint: Path, written: Awaitable[object] | None = None
     ) -> Guest:
         """The checkpoint is whole only after `written`. What needs no checkpoint is done first."""
+        engine = self.roster[makeup.isolation]
         async with self._turns:
             if written is None:
-                return await Guest.connect(
-                    await self.engine.restore(self._spec(makeup), checkpoint)
-                )
-            machine = await self.engine.prepare(self._spec(makeup))
+                return await Guest.connect(await engine.restore(self._spec(makeup), checkpoint))
+            machine = await engine.prepare(self._spec(makeup))
         try:
             # Without a turn: a guest that is slow to be saved must not hold up other sandboxes.
             await written
@@ -45,4 +45,5 @@ class Factory:
 
     def _spec(self, makeup: Makeup) -> MachineSpec:
         image = self.assets.image(makeup.image)
-        return MachineSpec(makeup.build, image, makeup.size, self.max_tasks, agent_code.argv())
+        agent = agent_code.argv()
+        return MachineSpec(makeup.build, image, makeup.size, self.max_tasks, agent, makeup.nested)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
+import secrets
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 
 from cloche.engines.interface import Engine, Machine, MachineSpec
 from cloche.errors import ClocheError, SandboxEndedError
 from cloche.host import agent_code
-from cloche.host.channel import Channel
+from cloche.host.channel import ANSWER_DEADLINE, Channel
+from cloche.host.replies import printable
 from cloche.wire import frames
 
 log = logging.getLogger(__name__)
@@ -20,19 +23,30 @@ ENDINGS = {
     "out_of_memory": "it used more memory than its size allows",
     "process_limit": "it made more processes than its limit allows",
     "agent_exited": "its agent was killed, or its engine crashed",
+    "engine_exited": "its QEMU was killed, or crashed",
+    "kernel_panic": "its kernel panicked",
+    "powered_off": "it powered off, or tried to reboot",
     "protocol_violation": "it sent garbage on its channel",
     "lost": "it ended while no server was running, perhaps at a reboot",
 }
+_MAX_DETAIL = 4000
+_CLOSE_ENOUGH, _CLOCK_TRIES = 0.05, 4
+_INIT_DEADLINE = 120
+# systemctl fails, rather than waits, until systemd has opened its socket.
+_AWAIT_INIT = "until [ -S /run/systemd/private ]; do sleep 0.05; done; "
+_AWAIT_INIT += "systemctl is-system-running --wait"
 
 
-def ended_error(reason: str) -> SandboxEndedError:
-    return SandboxEndedError(f"the sandbox has ended: {ENDINGS.get(reason, reason)}")
+def ended_error(reason: str, detail: str | None = None) -> SandboxEndedError:
+    last_words = f". Its console ended with:\n{detail}\n" if detail else ""
+    return SandboxEndedError(f"the sandbox has ended: {ENDINGS.get(reason, reason)}{last_words}")
 
 
 class Guest:
     def __init__(self, machine: Machine, preamble: bytes = b"") -> None:
         self.machine = machine
         self.end_reason: str | None = None
+        self.end_detail: str | None = None
         self.on_end: Callable[[str], None] = lambda reason: None
         self.channel = Channel(machine.open_channel(), self._violated)
         self.channel.greet(preamble)
@@ -59,13 +73,42 @@ class Guest:
 
         The answer is not awaited: the agent deals with this before any later request.
         """
-        self.channel.open("settle", hostname=hostname, max_tasks=max_tasks, keep=keep)
+        own = {"hostname": hostname, "seed": secrets.token_hex(32), "time": time.time()}
+        self.channel.open("settle", max_tasks=max_tasks, keep=keep, **own)
+
+    async def set_clock(self) -> None:
+        """After the machine has stood still. The guest lags by no more than a request takes."""
+        with contextlib.suppress(ClocheError):
+            for _ in range(_CLOCK_TRIES if self.machine.has_own_clock else 0):
+                await self.channel.call("clock", time=(asked := time.time()))
+                if time.time() - asked < _CLOSE_ENOUGH:
+                    break
+
+    async def start_init(self, name: str) -> None:
+        """Precondition: no command runs. A unit that is slow to start goes on after this."""
+        await self.channel.call("start_init", name=name)
+        await self.run_quietly(["sh", "-c", _AWAIT_INIT], _INIT_DEADLINE)
+
+    async def run_quietly(self, argv: Sequence[str], timeout: float = 60) -> None:
+        """As root, for its effects alone."""
+        request = {"cmd": argv, "user": "root", "env": {}, "stdin": False, "timeout": timeout}
+        name = f"own-{secrets.token_hex(4)}"
+        with contextlib.closing(self.channel.open("spawn", id=name, **request)) as stream:
+
+            async def to_its_end() -> None:
+                while await stream.receive():
+                    pass
+
+            await self.channel.in_time(to_its_end(), timeout + ANSWER_DEADLINE)
+        await self.channel.call("forget", id=name)
 
     async def _watch(self) -> None:
-        reason = await self.machine.ended()
+        ending = await self.machine.ended()
         if not self.end_reason:
-            log.warning("%s ended (%s): %r", self.machine.id, reason, self.machine.diagnostics())
-            self._end(reason)
+            log.warning("%s ended (%s): %r", self.machine.id, ending.reason, ending.console)
+            lines = ending.console[-_MAX_DETAIL:].split("\n")
+            self.end_detail = "\n".join(map(printable, lines))[-_MAX_DETAIL:] or None
+            self._end(ending.reason)
 
     def _violated(self, detail: str) -> None:
         log.warning("%s broke the protocol: %s", self.machine.id, detail)
@@ -74,7 +117,7 @@ class Guest:
     def _end(self, reason: str) -> None:
         if not self.end_reason:
             self.end_reason = reason
-            self.channel.close(ended_error(reason))
+            self.channel.close(ended_error(reason, self.end_detail))
             self.on_end(reason)
 
     async def destroy(self) -> None:

@@ -6,23 +6,26 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 from cloche.config import Config, load_config
-from cloche.engines.interface import Engine, Size
-from cloche.errors import InvalidArgumentError, SandboxNotFoundError
+from cloche.engines.footprint import Footprints
+from cloche.engines.roster import BUILDER, Roster
+from cloche.errors import SandboxNotFoundError
 from cloche.home import Home
 from cloche.host.capacity import Capacity
 from cloche.host.factory import Factory
 from cloche.host.guest import Guest, destroyed_after
 from cloche.host.layers import apply_layer
+from cloche.host.planner import Order, Planner
 from cloche.host.pool import Pool
 from cloche.host.sandbox import MEMORY, PROCESSES, RECORD, Makeup, Sandbox, SandboxRecord
 from cloche.host.setup import Setup
 from cloche.host.snapshots import LAYER, Manifest, Snapshots
 from cloche.host.templates import Templates
 from cloche.images.assets import Assets
+from cloche.system.cgroups import Cgroup
 from cloche.system.storage import (
     DamagedRecordError,
     draft_folder,
@@ -32,36 +35,32 @@ from cloche.system.storage import (
 )
 from cloche.system.tasks import Tasks, all_settled
 
+Env = dict[str, str]
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Order:
-    """`memory` says whether the snapshot's memory is restored, or its files alone."""
-
-    size: Size
-    env: dict[str, str]
-    snapshot: str | None = None
-    memory: bool = False
-
-
 class Host:
-    def __init__(self, home: Home, config: Config, engine: Engine) -> None:
+    def __init__(self, home: Home, config: Config, cgroup: Cgroup) -> None:
         assets = Assets(home.assets)
-        self.engine = engine
-        self.on_ended: Callable[[str, str], Awaitable[None]] | None = None
+        self.roster = Roster(Footprints(home.machines, cgroup), assets.builds, home.kvm_verdict)
+        self.on_ended: Callable[[str, str, str | None], Awaitable[None]] | None = None
         self.capacity = Capacity(home.root, config.limits.memory_overcommit)
-        self.setup = Setup(assets, engine, lambda: load_config(home.config))
+        self.usual = Order(self.capacity.size({}))
+        self.setup = Setup(assets, self.roster[BUILDER], lambda: load_config(home.config))
         self._home, self._output_limit = home, config.limits.output_mib << 20
-        self._factory = Factory(engine, assets, config.limits.processes)
+        self._factory = Factory(self.roster, assets, config.limits.processes)
         self.templates = Templates(home.templates, home.scratch, self._factory)
         self.snapshots = Snapshots(home.snapshots, home.scratch, self._factory)
-        self.pool = Pool(self.templates, config.pool.size, self.capacity.check_room)
+        self.planner = Planner(
+            self.roster, self.setup, self.templates, self.snapshots, self.usual.size
+        )
+        self.pool_size = config.pool.size
+        self._pools: dict[Makeup, Pool] = {}
         self._sandboxes: dict[str, Sandbox] = {}
         self._tasks = Tasks()
 
-    async def open(self) -> dict[str, str | None]:
-        """Adopt what earlier servers left. Returns, by id, why each sandbox ended, or None."""
+    async def open(self) -> dict[str, SandboxRecord]:
+        """Adopt what earlier servers left. Returns their sandboxes' records, by id."""
         await remove_tree(self._home.scratch)
         self._home.sandboxes.mkdir(exist_ok=True)
         for folder in self._home.sandboxes.iterdir():
@@ -71,7 +70,8 @@ class Host:
                 log.warning("removing sandbox %s: %s", folder.name, error)
                 await remove_tree(folder)
                 continue
-            machine = None if record.end_reason else self.engine.adopt(record.machine_id)
+            engine = self.roster[record.makeup.isolation]
+            machine = None if record.end_reason else await engine.adopt(record.machine_id)
             guest = Guest.adopt(machine) if machine else None
             sandbox = Sandbox(folder, record, guest, self._output_limit)
             await sandbox.resume()
@@ -79,16 +79,31 @@ class Host:
             if guest:
                 self.capacity.promise(sandbox.id, record.makeup.size)
         records = {key: each.record for key, each in self._sandboxes.items()}
-        await self.engine.sweep({r.machine_id for r in records.values() if not r.end_reason})
-        if not self.setup.is_pending():
-            self._tasks.spawn(self.makeup(self.capacity.size({})))
-        return {key: record.end_reason for key, record in records.items()}
+        running = {each.machine_id for each in records.values() if not each.end_reason}
+        await self.roster.footprints.sweep(running)
+        if self.is_set_up():
+            self._tasks.spawn(self._open_pool(None))
+        return records
+
+    def is_set_up(self) -> bool:
+        return not self.setup.is_pending(self.planner.need(self.usual))
+
+    async def _open_pool(self, engine: str | None) -> None:
+        """Each engine that is in use has one, for the default image at the default size."""
+        order = replace(self.usual, engine=engine, may_emulate=True)
+        if self.pool_size and not self.setup.is_pending(self.planner.need(order)):
+            makeup, check = await self.planner.makeup(order), self.capacity.check_room
+            if makeup not in self._pools:
+                self._pools[makeup] = Pool(self.templates, makeup, self.pool_size, check)
+
+    def pooled(self) -> dict[str, int]:
+        return {makeup.engine: len(pool) for makeup, pool in self._pools.items()}
 
     async def close(self) -> None:
         """Sandboxes go on running."""
         await self.setup.close()
         await self._tasks.drain(10)
-        await self.pool.close()
+        await all_settled(pool.close() for pool in self._pools.values())
         await all_settled(sandbox.let_go() for sandbox in self._sandboxes.values())
 
     def has(self, sandbox_id: str) -> bool:
@@ -100,41 +115,36 @@ class Host:
             return found
         raise SandboxNotFoundError(f"sandbox {sandbox_id} is not on this host")
 
-    async def makeup(self, size: Size) -> Makeup:
-        installed = await self.setup.installed()
-        made_of = {"engine": self.engine.name, "build": installed.runsc, "image": installed.image}
-        self.pool.open(Makeup(size=self.capacity.size({}), **made_of))
-        return Makeup(size=size, **made_of)
-
-    async def create(self, sandbox_id: str, order: Order) -> None:
+    async def create(self, sandbox_id: str, order: Order, makeup: Makeup) -> None:
+        """`makeup` is the planner's answer to the order."""
         with self.capacity.admit([sandbox_id], order.size), full_disk_explained():
             if order.snapshot is None:
-                makeup = await self.makeup(order.size)
                 await self._begin(sandbox_id, await self._fresh(makeup), makeup, order.env)
                 return
             async with self.snapshots.opened(order.snapshot, order.memory) as (manifest, folder):
                 restore = self._from_memory if order.memory else self._from_files
-                await restore(sandbox_id, order, manifest, folder)
+                await restore(sandbox_id, makeup, manifest.env | order.env, folder)
 
     async def _fresh(self, makeup: Makeup) -> Guest:
-        return self.pool.take(makeup) or await self.templates.restore(makeup)
+        if makeup.engine not in self.pooled():
+            await self._open_pool(makeup.engine)
+        pool = self._pools.get(makeup)
+        return (pool.take() if pool else None) or await self.templates.restore(makeup)
 
-    async def _from_memory(self, key: str, order: Order, manifest: Manifest, folder: Path) -> None:
-        if order.size != manifest.makeup.size:
-            had = ", ".join(f"{name}={value}" for name, value in vars(manifest.makeup.size).items())
-            raise InvalidArgumentError(
-                f"a snapshot's memory runs only at the size that it had: {had}",
-                "Leave the size out, or take its files alone: memory=False, or `--files-only`.",
-            )
-        self._check_room(1, manifest.makeup, folder)
-        guest = await self._factory.restore(manifest.makeup, folder / MEMORY)
-        await self._begin(key, guest, manifest.makeup, manifest.env | order.env, folder / PROCESSES)
+    async def _from_memory(self, key: str, makeup: Makeup, env: Env, folder: Path) -> None:
+        self._check_room(1, makeup, folder)
+        guest = await self._factory.restore(makeup, folder / MEMORY)
+        await self._begin(key, guest, makeup, env, folder / PROCESSES)
 
-    async def _from_files(self, key: str, order: Order, manifest: Manifest, folder: Path) -> None:
-        makeup = (await self.makeup(order.size)).model_copy(update={"image": manifest.makeup.image})
-        async with destroyed_after(await self._fresh(makeup), only_on_failure=True) as guest:
+    async def _from_files(self, key: str, makeup: Makeup, env: Env, folder: Path) -> None:
+        """The init starts last, so that it finds the units that the files have enabled."""
+        guest = await self._fresh(makeup.model_copy(update={"init": None}))
+        async with destroyed_after(guest, only_on_failure=True):
             await apply_layer(guest, folder / LAYER)
-        await self._begin(key, guest, makeup, manifest.env | order.env)
+            if makeup.init:
+                guest.settle(key, self._factory.max_tasks)
+                await guest.start_init(makeup.init)
+        await self._begin(key, guest, makeup, env)
 
     async def fork(self, parent_id: str, child_ids: Sequence[str]) -> None:
         """All the children, or none."""
@@ -166,7 +176,7 @@ class Host:
             raise
 
     def _check_room(self, count: int, makeup: Makeup, folder: Path) -> None:
-        saved_mib = sum(path.stat().st_size for path in (folder / MEMORY).iterdir()) >> 20
+        saved_mib = self.roster[makeup.isolation].bytes_to_restore(folder / MEMORY) >> 20
         self.capacity.check_room(count, min(saved_mib, makeup.size.memory_mib))
 
     async def snapshot(self, sandbox_id: str, key: str, memory: bool) -> Manifest:
@@ -178,13 +188,14 @@ class Host:
         key: str,
         guest: Guest,
         makeup: Makeup,
-        env: dict[str, str],
+        env: Env,
         inherited: Path | None = None,
     ) -> None:
         record = SandboxRecord(makeup=makeup, env=env, machine_id=guest.machine.id)
         sandbox = Sandbox(self._home.sandboxes / key, record, guest, self._output_limit)
         try:
             sandbox.begin(self._factory.max_tasks, inherited)
+            await guest.set_clock()
         except BaseException:
             await asyncio.shield(sandbox.delete())
             raise
@@ -192,16 +203,18 @@ class Host:
 
     def _enrol(self, sandbox: Sandbox, guest: Guest | None) -> None:
         def on_end(reason: str) -> None:
-            self._tasks.spawn(self._bury(sandbox, reason))
+            self._tasks.spawn(self._bury(sandbox, reason, guest.end_detail if guest else None))
 
         self._sandboxes[sandbox.id] = sandbox
         if guest:
             guest.on_end = on_end
+            if guest.end_reason:
+                on_end(guest.end_reason)
 
-    async def _bury(self, sandbox: Sandbox, reason: str) -> None:
+    async def _bury(self, sandbox: Sandbox, reason: str, detail: str | None) -> None:
         try:
             if self.on_ended:
-                await self.on_ended(sandbox.id, reason)
+                await self.on_ended(sandbox.id, reason, detail)
         finally:
             await sandbox.end(reason)
             self.capacity.release(sandbox.id)

@@ -1,4 +1,4 @@
-"""Guests of the default makeup, restored ahead of demand. Each is handed out once."""
+"""Guests of one makeup, restored ahead of demand. Each is handed out once."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from collections.abc import Callable
 from cloche.errors import ClocheError
 from cloche.host.guest import Guest, destroyed_after
 from cloche.host.sandbox import Makeup
-from cloche.host.templates import Templates, warm
+from cloche.host.templates import Templates
 from cloche.system.tasks import Tasks, all_settled
 
 # A claim is usually followed by a command, which should not have to share the CPU with a refill.
@@ -22,24 +22,20 @@ log = logging.getLogger(__name__)
 
 
 class Pool:
-    def __init__(self, templates: Templates, size: int, check_room: Callable[[], None]) -> None:
-        self.size = size
-        self._templates, self._check_room = templates, check_room
-        self._makeup: Makeup | None = None
+    def __init__(
+        self, templates: Templates, makeup: Makeup, size: int, check_room: Callable[[], None]
+    ) -> None:
+        self._size, self._templates, self._check_room = size, templates, check_room
         self._ready: deque[Guest] = deque()
         self._wanted = asyncio.Event()
         self._tasks = Tasks()
+        self._tasks.spawn(self._keep_full(makeup))
 
     def __len__(self) -> int:
         return len(self._ready)
 
-    def open(self, makeup: Makeup) -> None:
-        if self._makeup is None and self.size:
-            self._makeup = makeup
-            self._tasks.spawn(self._keep_full(makeup))
-
-    def take(self, makeup: Makeup) -> Guest | None:
-        if makeup != self._makeup or not self._ready:
+    def take(self) -> Guest | None:
+        if not self._ready:
             return None
         self._wanted.set()
         (guest := self._ready.popleft()).machine.thaw()
@@ -48,7 +44,7 @@ class Pool:
     async def _keep_full(self, makeup: Makeup) -> None:
         while True:
             await asyncio.sleep(_REFILL_DELAY)
-            while len(self._ready) < self.size:
+            while len(self._ready) < self._size:
                 try:
                     await self._add(makeup)
                 except (ClocheError, OSError, asyncio.TimeoutError) as error:
@@ -61,8 +57,9 @@ class Pool:
         self._check_room()
         guest = await self._templates.restore(makeup)
         async with destroyed_after(guest, only_on_failure=True):
-            # A machine's first command pays for faulting its memory back in.
-            await warm(guest)
+            # A machine's first requests pay for faulting its memory back in.
+            guest.settle("pooled", self._templates.max_tasks)
+            await guest.run_quietly(["true"])
             await asyncio.sleep(_WIND_DOWN)
         guest.on_end = lambda reason: self._discard(guest)
         guest.machine.freeze()

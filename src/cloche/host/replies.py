@@ -65,11 +65,12 @@ def checked(kind: type[M], message: dict[str, Any]) -> M:
         raise GuestError(f"the sandbox sent a malformed {kind.__name__}") from None
 
 
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def refusal(outcome: dict[str, Any]) -> ClocheError:
-    code = str(outcome["error"])
-    message = "".join(
-        c if c.isprintable() else ascii(c)[1:-1] for c in str(outcome.get("message"))[:2000]
-    )
+    code, message = str(outcome["error"]), printable(str(outcome.get("message"))[:2000])
     if code == "disk_full":
         return DiskFullError(message, "Remove files in the sandbox, or give it more disk_mib.")
     if code == "limit_reached":

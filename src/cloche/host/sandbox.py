@@ -10,13 +10,14 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from cloche.engines.interface import Size
+from cloche.engines.interface import Isolation, Size
 from cloche.errors import ClocheError, ServerUnavailableError
 from cloche.host.commands import Commands, mark_finished
 from cloche.host.files import Files
 from cloche.host.guest import Guest, ended_error
 from cloche.host.journal import Journal
 from cloche.system.storage import Record, dump_record, remove_tree, write_file
+from cloche.system.tasks import Tasks
 
 RECORD = "sandbox.json"
 MEMORY, PROCESSES = "memory", "processes"
@@ -29,6 +30,9 @@ class Makeup(BaseModel, frozen=True):
     build: str
     image: str
     size: Size
+    isolation: Isolation = "gvisor"
+    init: str | None = None
+    nested: bool = False
 
 
 class SandboxRecord(Record):
@@ -36,6 +40,7 @@ class SandboxRecord(Record):
     env: dict[str, str]
     machine_id: str
     end_reason: str | None = None
+    end_detail: str | None = None
 
 
 class Sandbox:
@@ -47,6 +52,7 @@ class Sandbox:
         self._folder, self._guest = folder, guest
         self._commands = Commands(self.journal, guest.channel, record.env) if guest else None
         self._saving = asyncio.Lock()
+        self._tasks = Tasks()
 
     def begin(self, max_tasks: int, inherited: Path | None) -> None:
         """Give a newly restored machine its identity and its place on disk."""
@@ -63,6 +69,7 @@ class Sandbox:
         self.journal.load()
         if self._commands:
             self._commands.follow_inherited()
+            self._tasks.spawn(self.guest.set_clock())
         else:
             await self.end(self.record.end_reason or "lost")
 
@@ -79,9 +86,8 @@ class Sandbox:
         return self._commands
 
     def why_ended(self) -> ClocheError:
-        return ended_error(
-            self.record.end_reason or (self._guest and self._guest.end_reason) or "lost"
-        )
+        source = self.record if self.record.end_reason or not self._guest else self._guest
+        return ended_error(source.end_reason or "lost", source.end_detail)
 
     def files(self, user: str | None) -> Files:
         return Files(self.guest.channel, user)
@@ -97,16 +103,21 @@ class Sandbox:
                 if self._guest and self._guest.end_reason:
                     raise self.why_ended() from None
                 raise
+            finally:
+                if self._guest:
+                    self._tasks.spawn(self._guest.set_clock())
 
     async def end(self, reason: str) -> None:
         """Free the machine. Commands' output stays readable."""
         if not self.record.end_reason:
             self.record.end_reason = reason
+            self.record.end_detail = self._guest.end_detail if self._guest else None
             with contextlib.suppress(OSError):
                 self._save()
         if self._guest and self._commands:
             await self._guest.destroy()
             await self._commands.close()
+            await self._tasks.drain(0)
         for process in self.journal.running():
             process.info().state, process.info().end_reason = "lost", "sandbox_ended"
             mark_finished(process)
@@ -119,6 +130,7 @@ class Sandbox:
         if self._guest and self._commands:
             self._guest.let_go(ServerUnavailableError("the server is stopping"))
             await self._commands.close()
+            await self._tasks.drain(0)
 
     def _save(self) -> None:
         write_file(self._folder / RECORD, dump_record(self.record), durable=False)

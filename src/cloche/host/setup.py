@@ -1,18 +1,23 @@
-"""One set-up for the whole server, whose progress any number of clients can follow."""
+"""Fetches engines and builds images when they are first needed. Any client can follow that."""
 
 from __future__ import annotations
 
 import asyncio
 import functools
 from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
 
 from cloche.config import Config
+from cloche.engines import requirements
 from cloche.engines.interface import Engine
 from cloche.host.builder import run_build
-from cloche.images.assets import Assets, Installed
-from cloche.images.first_use import set_up
+from cloche.images import engine_builds
+from cloche.images.assets import Assets
+from cloche.images.building import build_image
+from cloche.images.recipes import Recipe
+from cloche.images.workshop import Workshop, workshop
 from cloche.system.tasks import Tasks
 
 
@@ -21,48 +26,72 @@ class Progress(BaseModel):
     done: float | None = Field(description="From 0 to 1, where that is known.")
 
 
+@dataclass(frozen=True)
+class Need:
+    """No recipe is needed where a snapshot brings the image."""
+
+    engine: Engine
+    recipe: Recipe | None
+
+
 class Setup:
-    def __init__(self, assets: Assets, engine: Engine, settings: Callable[[], Config]) -> None:
-        self._assets, self._engine, self._settings = assets, engine, settings
-        self._installed: Installed | None = None
-        self._work: asyncio.Task[Installed] | None = None
+    def __init__(self, assets: Assets, builder: Engine, settings: Callable[[], Config]) -> None:
+        self._assets, self._builder, self._settings = assets, builder, settings
+        self._work: dict[Need, asyncio.Task[tuple[str, str | None]]] = {}
         self._progress = Progress(step="Starting", done=None)
+        self._turn = asyncio.Lock()
         self._tasks = Tasks()
 
-    def is_pending(self) -> bool:
-        return self._installed is None and self._assets.installed() is None
+    def is_pending(self, need: Need) -> bool:
+        if (work := self._work.get(need)) and work.done() and not work.exception():
+            return False
+        lacks_image = bool(need.recipe and not self._assets.built(need.recipe))
+        return lacks_image or not self._assets.fetched(need.engine.name)
 
-    async def installed(self) -> Installed:
-        self._installed = self._installed or await asyncio.shield(self._begin())
-        return self._installed
+    async def ready(self, need: Need) -> tuple[str, str | None]:
+        """The digests of the engine's build, and of the image."""
+        work = self._begin(need)
+        return work.result() if work.done() else await asyncio.shield(work)
 
-    async def follow(self) -> AsyncGenerator[Progress]:
-        work, shown = self._begin(), None
+    async def follow(self, need: Need) -> AsyncGenerator[Progress]:
+        work, shown = self._begin(need), None
         while not work.done():
             if shown != self._progress:
                 yield (shown := self._progress)
             await asyncio.wait([work], timeout=0.1)
         work.result()
 
-    def _begin(self) -> asyncio.Task[Installed]:
+    def _begin(self, need: Need) -> asyncio.Task[tuple[str, str | None]]:
         """It goes on when its clients leave. After a failure, the next call tries again."""
-        if self._work is None or (self._work.done() and self._work.exception()):
-            self._work = self._tasks.spawn(self._run())
-        return self._work
+        if not (work := self._work.get(need)) or (work.done() and work.exception()):
+            work = self._work[need] = self._tasks.spawn(self._run(need))
+        return work
 
-    async def _run(self) -> Installed:
-        await self._engine.check_host()
+    async def _run(self, need: Need) -> tuple[str, str | None]:
+        await requirements.check_host()
         # Read anew, because a failure's hint sends people to config.toml.
         settings = self._settings()
-        chosen = settings.gvisor.runsc
-        runsc = await asyncio.to_thread(self._assets.keep_runsc, chosen) if chosen else None
-        if runsc:
-            await self._engine.version(runsc)
-        builder = functools.partial(run_build, self._engine, runsc)
-        found = self._assets.installed() or await set_up(
-            self._assets, settings.debian.mirror, builder, self._report
-        )
-        return Installed(runsc=runsc or found.runsc, image=found.image)
+        if self.is_pending(need):
+            async with self._turn:
+                self._report("Starting", None)
+                async with workshop(self._assets, settings.debian.mirror, self._report) as shop:
+                    await self._make(need, shop, settings)
+        image = self._assets.built(need.recipe) if need.recipe else None
+        return await self._build_of(need.engine, settings), image
+
+    async def _make(self, need: Need, shop: Workshop, settings: Config) -> None:
+        await engine_builds.fetch(shop, need.engine.name)
+        if need.recipe and not self._assets.built(need.recipe):
+            await engine_builds.fetch(shop, self._builder.name)
+            build = await self._build_of(self._builder, settings)
+            builder = functools.partial(run_build, self._builder, build)
+            self._assets.mark_built(need.recipe, await build_image(shop, need.recipe, builder))
+
+    async def _build_of(self, engine: Engine, settings: Config) -> str:
+        build = await engine_builds.chosen(self._assets, engine.name, settings)
+        if build != self._assets.fetched(engine.name):
+            await engine.version(build)
+        return build
 
     def _report(self, step: str, done: float | None) -> None:
         self._progress = Progress(step=step, done=done)

@@ -15,10 +15,12 @@ from cloche.host.guest import destroyed_after
 from cloche.host.layers import export_layer
 from cloche.host.sandbox import MEMORY, PROCESSES, Makeup, Sandbox
 from cloche.system import storage
+from cloche.system.checksums import checksum
 from cloche.system.processes_unsafe import cpu_features
 from cloche.wire import frames
 
 LAYER, MANIFEST = "files.tar.zst", "manifest.json"
+_REMEMBERED = 50_000
 _BEYOND_HELP = "Put the missing or damaged part back from a backup, or delete the snapshot."
 
 
@@ -37,7 +39,7 @@ class Manifest(storage.Record):
 class Snapshots:
     def __init__(self, folder: Path, scratch: Path, factory: Factory) -> None:
         self._folder, self._scratch, self._factory = folder, scratch, factory
-        self._verified: dict[Path, tuple[int, int]] = {}
+        self._checksums: dict[tuple[int, ...], str] = {}
         self._in_use: Counter[str] = Counter()
 
     async def take(self, sandbox: Sandbox, key: str, memory: bool) -> Manifest:
@@ -52,10 +54,10 @@ class Snapshots:
             for part in () if memory else (MEMORY, PROCESSES):
                 await storage.remove_tree(draft / part)
             parts = [path for path in sorted(draft.rglob("*")) if path.is_file()]
-            digests = await asyncio.to_thread(lambda: [storage.sha256(path) for path in parts])
+            digests = await asyncio.to_thread(lambda: [self._checksum(path) for path in parts])
             manifest = Manifest(
                 makeup=makeup,
-                engine_version=await self._factory.engine.version(makeup.build),
+                engine_version=await self._factory.roster[makeup.isolation].version(makeup.build),
                 protocol=frames.VERSION,
                 architecture=os.uname().machine,
                 cpu_features=list(cpu_features()),
@@ -64,13 +66,15 @@ class Snapshots:
                 checksums={
                     str(p.relative_to(draft)): d for p, d in zip(parts, digests, strict=True)
                 },
-                size_bytes=sum(path.stat().st_size for path in parts),
+                size_bytes=sum(
+                    min(each.st_size, each.st_blocks * 512) for each in map(os.stat, parts)
+                ),
             )
             (draft / MANIFEST).write_text(storage.dump_record(manifest))
             await asyncio.to_thread(storage.publish, draft, self._folder / key)
         return manifest
 
-    def _manifest(self, key: str) -> Manifest:
+    def manifest(self, key: str) -> Manifest:
         try:
             return storage.read_record(Manifest, self._folder / key / MANIFEST)
         except ConfigError as error:
@@ -83,7 +87,7 @@ class Snapshots:
         """Its manifest and folder, checked as far as this use needs, and safe from deletion."""
         self._in_use[key] += 1
         try:
-            manifest = self._manifest(key)
+            manifest = self.manifest(key)
             if not self._factory.assets.image(manifest.makeup.image).exists():
                 message = f"the snapshot's image {manifest.makeup.image} is not on this host"
                 raise SnapshotUnusableError(message, _BEYOND_HELP)
@@ -98,8 +102,8 @@ class Snapshots:
             self._in_use[key] -= 1
 
     def _why_not_runnable(self, manifest: Manifest) -> str | None:
-        engine, makeup = self._factory.engine, manifest.makeup
-        if makeup.engine != engine.name or not engine.has_build(makeup.build):
+        makeup = manifest.makeup
+        if not self._factory.roster[makeup.isolation].has_build(makeup.build):
             return f"it needs the build of {makeup.engine} {manifest.engine_version} that made it"
         if manifest.protocol > frames.VERSION:
             return "its agent is from a newer Cloche"
@@ -110,21 +114,24 @@ class Snapshots:
         return None
 
     async def _matches(self, key: str, name: str, digest: str) -> bool:
-        """A file is read through once for each server, and again if it changes."""
-        path = self._folder / key / name
         try:
-            stamp = (path.stat().st_size, path.stat().st_mtime_ns)
-            if self._verified.get(path) != stamp:
-                if await asyncio.to_thread(storage.sha256, path) != digest:
-                    return False
-                self._verified[path] = stamp
+            path = self._folder / key / name
+            return await asyncio.to_thread(self._checksum, path, digest) == digest
         except OSError:
             return False
-        return True
+
+    def _checksum(self, path: Path, like: str | None = None) -> str:
+        """A file is read through once for each server, whatever its names, and if it changes."""
+        status = path.stat()
+        stamp = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
+        if (known := self._checksums.get(stamp)) is None or like not in (None, known):
+            if len(self._checksums) > _REMEMBERED:
+                self._checksums.clear()
+            known = self._checksums[stamp] = checksum(path, like)
+        return known
 
     async def delete(self, key: str) -> None:
         while self._in_use[key]:
             await asyncio.sleep(0.02)
         self._in_use.pop(key, None)
-        await storage.remove_tree(folder := self._folder / key)
-        self._verified = {p: s for p, s in self._verified.items() if not p.is_relative_to(folder)}
+        await storage.remove_tree(self._folder / key)

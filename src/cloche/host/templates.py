@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import hashlib
 import logging
 import os
@@ -28,6 +27,7 @@ class Templates:
 
     def __init__(self, folder: Path, scratch: Path, factory: Factory) -> None:
         self._folder, self._scratch, self._factory = folder, scratch, factory
+        self.max_tasks = factory.max_tasks
         self._making: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._makings: Counter[Path] = Counter()
         self._in_use: Counter[Path] = Counter()
@@ -60,8 +60,10 @@ class Templates:
     async def _make(self, makeup: Makeup, path: Path) -> None:
         async with draft_folder(self._scratch) as draft:
             async with destroyed_after(await self._factory.boot(makeup)) as guest:
-                guest.settle("template", self._factory.max_tasks)
-                await warm(guest)
+                guest.settle("template", self.max_tasks)
+                await guest.run_quietly(self._factory.roster[makeup.isolation].warm_up)
+                if makeup.init:
+                    await guest.start_init(makeup.init)
                 async with guest.channel.held():
                     await guest.machine.checkpoint(draft)
             await asyncio.to_thread(publish, draft, path)
@@ -69,12 +71,3 @@ class Templates:
         for old in oldest_first[:-MAX_TEMPLATES]:
             if not self._in_use[old]:
                 await remove_tree(old)
-
-
-async def warm(guest: Guest) -> None:
-    """Lightly: every file that a template has touched makes its restore slower."""
-    request = {"id": "warm", "cmd": ["true"], "env": {}, "stdin": False}
-    with contextlib.closing(guest.channel.open("spawn", **request)) as stream:
-        while await asyncio.wait_for(stream.receive(), 60):
-            pass
-    await guest.channel.call("forget", id="warm")

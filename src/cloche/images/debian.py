@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cloche.errors import DiskFullError, SetupError
 from cloche.images import mirrors
+from cloche.system.architectures import Architecture, native
 from cloche.system.programs import ProgramError, run_program
 
 SUITE = "trixie"
@@ -26,8 +27,8 @@ def _apt_fraction(line: str) -> float | None:
 class Debian:
     """Lists and packages stay in `folder`, so that an interrupted fetch goes on from there."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, architecture: Architecture | None = None) -> None:
+        self._folder, self.architecture = folder, architecture or native()
         self.mirror = ""
 
     async def connect(self, configured: str | None) -> None:
@@ -72,8 +73,8 @@ class Debian:
             "Log": ".",
         }
         lines += [f'Dir::{key} "{self._folder / name}";' for key, name in places.items()]
-        architecture = (await run_program(["dpkg", "--print-architecture"], deadline=60)).strip()
-        lines += [f'APT::Architectures "{architecture}";', f'APT::Sandbox::User "{_user()}";']
+        lines += [f'APT::Architecture{s} "{self.architecture.debian}";' for s in ("", "s")]
+        lines += [f'APT::Sandbox::User "{_user()}";']
         lines += ['APT::Install-Recommends "0";', 'Acquire::Languages "none";']
         return "\n".join([*lines, 'Acquire::Retries "3";', ""])
 

@@ -11,6 +11,7 @@ from typing import BinaryIO
 from cloche.images import runtime
 from cloche.system.programs import run_program
 
+TOOLS = "erofs-utils"
 _GUEST_MOUNTS = ("proc", "dev", "sys", ".cloche")
 _FOLDERS = (*_GUEST_MOUNTS, "disk", "merged", "tmp", ".cloche/agent", ".cloche/cgroup")
 
@@ -50,3 +51,10 @@ async def pack(tools: Path, archive: Path, image: Path) -> None:
     mkfs = runtime.command(tools, "usr/bin/mkfs.erofs")
     await run_program([*mkfs, *options, image, archive], deadline=3600, dies_with_us=True)
     archive.unlink()
+
+
+async def pack_folder(tools: Path, folder: Path, image: Path) -> None:
+    """For Linux alone. The same files give the same image."""
+    options = ["--quiet", "--all-root", "-T0", "-Uclear"]
+    mkfs = runtime.command(tools, "usr/bin/mkfs.erofs")
+    await run_program([*mkfs, *options, image, folder], deadline=3600, dies_with_us=True)

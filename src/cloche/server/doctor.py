@@ -11,14 +11,22 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cloche.config import Config, load_config
-from cloche.engines.gvisor import requirements
+from cloche.engines import requirements
 from cloche.engines.gvisor.engine import runsc_version
+from cloche.engines.microvm import jail
+from cloche.engines.microvm.accelerator import why_no_nesting
+from cloche.engines.microvm.engine import qemu_version
+from cloche.engines.microvm.probation import Probation
+from cloche.environment import emulation_is_allowed
 from cloche.errors import ClocheError
 from cloche.home import Home
+from cloche.images import engine_builds
 from cloche.images.assets import Assets
+from cloche.images.recipes import DEFAULT, RECIPES
 from cloche.server.delegation import delegated_controllers
 from cloche.system.cgroups import CONTROLLERS, usable_cgroup
 
+Level = Literal["ok", "warning", "error"]
 _SETUP_DISK_GIB = 3
 _WITHOUT = {
     "cpu": "sandboxes are pinned to their CPUs instead",
@@ -30,7 +38,7 @@ _WITHOUT = {
 @dataclass(frozen=True)
 class Finding:
     subject: str
-    level: Literal["ok", "warning", "error"]
+    level: Level
     detail: str
     remedy: str = ""
 
@@ -48,9 +56,12 @@ def examine(home: Home) -> list[Finding]:
         *findings,
         asyncio.run(_host()),
         _cgroups(),
-        _disk(home, set_up=assets.installed() is not None),
+        _disk(home, set_up=assets.built(DEFAULT) is not None),
         _setup(assets),
-        *asyncio.run(_engine(assets, config)),
+        _choice(home),
+        *_emulation(home, config),
+        *asyncio.run(_gvisor(assets, config)),
+        *asyncio.run(_qemu(assets, config)),
     ]
 
 
@@ -93,8 +104,9 @@ def _disk(home: Home, *, set_up: bool) -> Finding:
 
 
 def _setup(assets: Assets) -> Finding:
-    if installed := assets.installed():
-        return Finding("image", "ok", f"default, {installed.image[:12]}")
+    if assets.built(DEFAULT):
+        built = {name: assets.built(recipe) for name, recipe in RECIPES.items()}
+        return Finding("image", "ok", "; ".join(f"{k}, {v[:12]}" for k, v in built.items() if v))
     if missing := [name for name in ("apt-get", "dpkg-deb") if not shutil.which(name)]:
         remedy = "Set-up needs a Debian or Ubuntu host. docs/install.md covers other systems."
         return Finding("image", "error", f"{' and '.join(missing)} not found", remedy)
@@ -103,9 +115,53 @@ def _setup(assets: Assets) -> Finding:
     )
 
 
-async def _engine(assets: Assets, config: Config) -> list[Finding]:
-    installed = assets.installed()
-    fetched = assets.runsc_builds / installed.runsc / "runsc" if installed else None
+def _choice(home: Home) -> Finding:
+    kvm = Probation(home.kvm_verdict)
+    if problem := kvm.problem():
+        again = f"To try again, remove {kvm.path} and run `cloche server stop`."
+        remedy = again if kvm.was_tried() else "The engine microvm needs KVM: see docs/engines.md."
+        level: Level = "warning" if kvm.was_tried() else "ok"
+        return Finding("engine", level, f"gvisor is the default, because {problem}", remedy)
+    state = "KVM works" if kvm.was_tried() else "KVM looks usable. The first sandbox will try it"
+    nesting = f"nested=True is refused: {why}" if (why := why_no_nesting()) else "nested=True works"
+    return Finding("engine", "ok", f"microvm is the default, because {state}; {nesting}")
+
+
+def _emulation(home: Home, config: Config) -> list[Finding]:
+    allowed = config.microvm.allow_emulation or emulation_is_allowed()
+    if not (allowed and Probation(home.kvm_verdict).problem()):
+        return []
+    detail = "emulation is allowed, so a sandbox that asks for microvm gets no security boundary"
+    return [Finding("engine", "warning", detail, "Run only code that you trust in those.")]
+
+
+async def _qemu(assets: Assets, config: Config) -> list[Finding]:
+    if config.microvm.qemu:
+        argv = engine_builds.command_for(config.microvm.qemu)
+    elif fetched := assets.fetched("microvm"):
+        argv = jail.bundled(assets.builds["microvm"] / fetched / "qemu", "qemu-system")
+    else:
+        return []
+    try:
+        version = await qemu_version(argv)
+    except ClocheError as error:
+        return [Finding("microvm", "error", error.message, "Check microvm.qemu in config.toml.")]
+    # Each year has one major version, and three releases, in April, August and December.
+    major, minor = map(int, [*re.findall(r"\d+", version), "0", "0"][:2])
+    if _is_old(f"{2015 + major}{min(4 + 4 * minor, 12):02}28"):
+        remedy = "For hostile code, name a current build in config.toml: [microvm] qemu = ..."
+        detail = f"QEMU {version} is from a release that is over a year old"
+        return [Finding("microvm", "warning", detail, remedy)]
+    return [Finding("microvm", "ok", f"QEMU {version}")]
+
+
+def _is_old(date: str) -> bool:
+    return date < (datetime.date.today() - datetime.timedelta(days=365)).strftime("%Y%m%d")
+
+
+async def _gvisor(assets: Assets, config: Config) -> list[Finding]:
+    build = assets.fetched("gvisor")
+    fetched = assets.builds["gvisor"] / build / "runsc" if build else None
     if not (program := config.gvisor.runsc or fetched):
         return []
     try:
@@ -113,8 +169,7 @@ async def _engine(assets: Assets, config: Config) -> list[Finding]:
     except ClocheError as error:
         return [Finding("gvisor", "error", error.message, "Check gvisor.runsc in config.toml.")]
     dated = re.search(r"20\d{6}", version)
-    a_year_ago = datetime.date.today() - datetime.timedelta(days=365)
-    if dated and dated[0] < a_year_ago.strftime("%Y%m%d"):
+    if dated and _is_old(dated[0]):
         remedy = "For hostile code, name a current build in config.toml: [gvisor] runsc = ..."
         return [Finding("gvisor", "warning", f"runsc {version} is over a year old", remedy)]
     return [Finding("gvisor", "ok", f"runsc {version}")]

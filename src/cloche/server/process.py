@@ -23,11 +23,10 @@ from cloche.config import Config, load_config
 from cloche.control.access import new_key
 from cloche.control.plane import ControlPlane
 from cloche.control.store import Store
-from cloche.engines.gvisor.engine import GvisorEngine
+from cloche.environment import emulation_is_allowed
 from cloche.errors import ClocheError, ConfigError, ServerUnavailableError
 from cloche.home import Home
 from cloche.host.host import Host
-from cloche.images.assets import Assets
 from cloche.server import delegation
 from cloche.server.listeners import Listeners, Tcp, bind_own_socket
 from cloche.system.cgroups import claim_cgroup
@@ -59,11 +58,12 @@ class Server:
         async with contextlib.AsyncExitStack() as stack:
             public = tcp and stack.enter_context(tcp.bind())
             self._key = _own_key(home)
-            engine = GvisorEngine(home.machines, Assets(home.assets).runsc_builds, claim_cgroup())
+            host = Host(home, self._config, claim_cgroup())
             store = Store(home.database)
             stack.push_async_callback(store.close)
             await store.open()
-            plane = await ControlPlane.open(store, Host(home, self._config, engine))
+            plane = await ControlPlane.open(store, host)
+            plane.may_emulate = self._config.microvm.allow_emulation or emulation_is_allowed()
             stack.push_async_callback(plane.close)
             await plane.access.set_keys({"api-key": self._key, "CLOCHE_API_KEY": _given_key(tcp)})
             self._listeners = Listeners(make_app(plane, self))

@@ -84,6 +84,17 @@ def kib_fields(path: str) -> dict[str, int]:
     return {words[0].rstrip(":"): int(words[1]) << 10 for words in lines if words[2:] == ["kB"]}
 
 
+def private_bytes(pid: int) -> int:
+    """The pages that no file backs, less any that hold generated code."""
+    total, is_code = 0, False
+    for words in map(str.split, Path(f"/proc/{pid}/smaps").read_text().splitlines()):
+        if not words[0].endswith(":"):
+            is_code = words[1].startswith("rwx")
+        elif words[0] == "Anonymous:" and not is_code:
+            total += int(words[1]) << 10
+    return total
+
+
 def memfd_bytes(pid: int) -> int:
     """The memory behind a process's memfds, mapped or not."""
     files: dict[int, int] = {}

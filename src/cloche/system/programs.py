@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
 
 from cloche.errors import ClocheError, DiskFullError
@@ -86,7 +87,8 @@ async def run_program(
             pass_fds=pass_fds,
             start_new_session=True,
         )
-        await _wait(child, deadline)
+        async with _ended_after(child) as process:
+            await asyncio.wait_for(process.wait(), deadline)
     except asyncio.TimeoutError:
         raise ProgramError(f"{name} did not finish in {deadline:g} s") from None
     except OSError as error:
@@ -100,10 +102,32 @@ async def run_program(
     return output.data.decode(errors="replace")
 
 
-async def _wait(child: subprocess.Popen[bytes], deadline: float) -> None:
+@contextlib.asynccontextmanager
+async def starting(
+    argv: Sequence[str | Path], *, stdin: int, output: int, pass_fds: Sequence[int]
+) -> AsyncIterator[HostProcess]:
+    """For a program whose child goes on without it. The program is killed after the block."""
+    try:
+        child = subprocess.Popen(
+            argv,
+            env={},
+            stdin=stdin,
+            stdout=output,
+            stderr=output,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise ProgramError(f"{argv[0]} could not be run: {error}") from error
+    async with _ended_after(child) as process:
+        yield process
+
+
+@contextlib.asynccontextmanager
+async def _ended_after(child: subprocess.Popen[bytes]) -> AsyncIterator[HostProcess]:
     process = HostProcess(child.pid)
     try:
-        await asyncio.wait_for(process.wait(), deadline)
+        yield process
     finally:
         process.kill()
         await asyncio.shield(process.wait())

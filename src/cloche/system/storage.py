@@ -91,6 +91,20 @@ def sha256(path: Path) -> str:
     return digest.hexdigest()
 
 
+def data_ranges(fd: int, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """The parts of a file between these offsets that are not holes."""
+    while start < end:
+        try:
+            start = os.lseek(fd, start, os.SEEK_DATA)
+        except OSError as error:
+            if error.errno == errno.ENXIO:
+                return
+            raise
+        if start < (stop := min(os.lseek(fd, start, os.SEEK_HOLE), end)):
+            yield start, stop
+        start = max(start, stop)
+
+
 async def remove_tree(path: Path) -> None:
     await asyncio.to_thread(shutil.rmtree, path, ignore_errors=True)
 

@@ -22,9 +22,12 @@ class SandboxInfo(BaseModel, from_attributes=True):
     name: str | None
     state: SandboxState
     end_reason: str | None = Field(description="Why a failed sandbox ended.")
+    end_detail: str | None = Field(description="The tail of its console. The guest wrote it.")
     engine: str
     isolation: Isolation
     image: str
+    init: str | None
+    nested: bool
     cpus: int
     memory_mib: int
     disk_mib: int

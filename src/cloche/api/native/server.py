@@ -5,10 +5,12 @@ from collections.abc import AsyncGenerator
 from typing import Protocol
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cloche.api.native.context import caller, plane, streams
 from cloche.api.responses import Streamed, answer, line
+from cloche.control.options import SandboxOptions
+from cloche.engines.interface import Isolation
 from cloche.errors import AuthenticationError
 from cloche.version import __version__
 
@@ -31,10 +33,12 @@ class ServerInfo(BaseModel):
     version: str
     pid: int
     background: bool
-    engine: str
+    engine: str = Field(description="The default one.")
+    isolation: Isolation
     set_up: bool
     pool_size: int
-    pool_ready: int
+    pool_ready: int = Field(description="In the default engine's pool.")
+    pools: dict[str, int] = Field(description="How many are ready, for each engine in use.")
 
 
 class Loopback(BaseModel):
@@ -54,14 +58,17 @@ def _supervisor(request: Request) -> Supervisor:
 @router.get("/server", response_model=ServerInfo)
 async def get_server(request: Request) -> Response:
     host, process = plane(request).host, request.app.state.supervisor
+    engine = host.roster.choose()
     info = ServerInfo(
         version=__version__,
         pid=process.pid,
         background=process.in_background,
-        engine=host.engine.name,
-        set_up=not host.setup.is_pending(),
-        pool_size=host.pool.size,
-        pool_ready=len(host.pool),
+        engine=engine.name,
+        isolation=engine.isolation,
+        set_up=host.is_set_up(),
+        pool_size=host.pool_size,
+        pool_ready=host.pooled().get(engine.name, 0),
+        pools=host.pooled(),
     )
     return answer(info)
 
@@ -74,11 +81,12 @@ async def get_server(request: Request) -> Response:
         "or null. The last is `ready`, or `error`, which is a problem document."
     ),
 )
-async def set_up(request: Request) -> Response:
-    """Fetches the engine and builds the default image, unless that has been done."""
+async def set_up(request: Request, options: SandboxOptions | None = None) -> Response:
+    """Fetches the engine and builds the image that a create with this body needs, if need be."""
 
     async def lines() -> AsyncGenerator[bytes]:
-        async with contextlib.aclosing(plane(request).host.setup.follow()) as steps:
+        steps = plane(request).set_up(caller(request), options or SandboxOptions())
+        async with contextlib.aclosing(steps):
             async for step in steps:
                 yield line({"type": "progress", **step.model_dump()})
         yield line({"type": "ready"})

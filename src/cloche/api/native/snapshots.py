@@ -19,6 +19,8 @@ class SnapshotInfo(BaseModel, from_attributes=True):
     memory: bool
     engine: str
     image: str
+    init: str | None
+    nested: bool
     cpus: int
     memory_mib: int
     disk_mib: int

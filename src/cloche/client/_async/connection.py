@@ -16,6 +16,7 @@ from cloche.client.endpoint import Endpoint, home_at
 from cloche.client.messages import Json
 from cloche.client.progress import setup_display
 from cloche.client.runners import AsyncRunner
+from cloche.environment import emulation_is_allowed
 from cloche.errors import ClocheError, ServerUnavailableError
 
 PATIENCE = 30
@@ -53,6 +54,8 @@ class AsyncConnection:
         headers = {"Prefer": "no-setup"}
         if self.endpoint.api_key:
             headers["Authorization"] = f"Bearer {self.endpoint.api_key}"
+        if emulation_is_allowed():
+            headers["Cloche-Allow-Emulation"] = "1"
         if method == "POST":
             headers["Idempotency-Key"] = key or secrets.token_hex(16)
         if body is not None:
@@ -131,8 +134,8 @@ class AsyncConnection:
                         raise messages.error_in(event)
                     yield event
 
-    async def set_up(self) -> None:
+    async def set_up(self, options: Mapping[str, object]) -> None:
         with setup_display() as show:
-            async for event in self.events("POST", "/v1/setup"):
+            async for event in self.events("POST", "/v1/setup", body=options):
                 if event["type"] == "progress":
                     show(event["step"], event["done"])

@@ -24,7 +24,7 @@ _ALL = "/v1/sandboxes"
 class AsyncSandbox:
     """A Linux machine. As a context manager, it is deleted on the way out.
 
-    `state` and `end_reason` are as of when it was fetched: refresh() fetches them again.
+    `state`, `end_reason` and `end_detail` are as of when it was fetched or refreshed.
     """
 
     def __init__(self, connection: AsyncConnection, info: Json) -> None:
@@ -33,8 +33,12 @@ class AsyncSandbox:
         self.name: str | None = info["name"]
         self.state: str = info["state"]
         self.end_reason: str | None = info["end_reason"]
+        self.end_detail: str | None = info.get("end_detail")
         self.engine: str = info["engine"]
         self.isolation: str = info["isolation"]
+        self.image: str = info["image"]
+        self.init: str | None = info.get("init")
+        self.nested: bool = info.get("nested", False)
         self.cpus: int = info["cpus"]
         self.memory_mib: int = info["memory_mib"]
         self.disk_mib: int = info["disk_mib"]
@@ -69,6 +73,8 @@ class AsyncSandbox:
         tags: Mapping[str, str] | None = None,
         throwaway: bool = False,
         network: str | Mapping[str, Any] | None = None,
+        init: str | None = None,
+        nested: bool | None = None,
         **others: Any,
     ) -> AsyncSandbox:
         """Returns when it is running.
@@ -89,12 +95,14 @@ class AsyncSandbox:
             "tags": tags,
             "throwaway": throwaway,
             "network": network,
+            "init": init,
+            "nested": nested,
             **others,
         }
         connection = AsyncConnection()
         with contextlib.suppress(SetupPendingError):
             return cls(connection, await connection.call("POST", _ALL, body=body))
-        await connection.set_up()
+        await connection.set_up(body)
         return cls(connection, await connection.call("POST", _ALL, body=body))
 
     @classmethod
@@ -122,6 +130,7 @@ class AsyncSandbox:
     async def refresh(self) -> None:
         self._info = await self._connection.call("GET", self._path)
         self.state, self.end_reason = self._info["state"], self._info["end_reason"]
+        self.end_detail = self._info.get("end_detail")
 
     async def delete(self) -> None:
         """Returns when all that it held is free. Deleting twice is no error."""

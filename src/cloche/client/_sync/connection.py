@@ -17,6 +17,7 @@ from cloche.client.endpoint import Endpoint, home_at
 from cloche.client.messages import Json
 from cloche.client.progress import setup_display
 from cloche.client.runners import SyncRunner
+from cloche.environment import emulation_is_allowed
 from cloche.errors import ClocheError, ServerUnavailableError
 
 PATIENCE = 30
@@ -54,6 +55,8 @@ class Connection:
         headers = {"Prefer": "no-setup"}
         if self.endpoint.api_key:
             headers["Authorization"] = f"Bearer {self.endpoint.api_key}"
+        if emulation_is_allowed():
+            headers["Cloche-Allow-Emulation"] = "1"
         if method == "POST":
             headers["Idempotency-Key"] = key or secrets.token_hex(16)
         if body is not None:
@@ -132,8 +135,8 @@ class Connection:
                         raise messages.error_in(event)
                     yield event
 
-    def set_up(self) -> None:
+    def set_up(self, options: Mapping[str, object]) -> None:
         with setup_display() as show:
-            for event in self.events("POST", "/v1/setup"):
+            for event in self.events("POST", "/v1/setup", body=options):
                 if event["type"] == "progress":
                     show(event["step"], event["done"])

@@ -25,7 +25,7 @@ _ALL = "/v1/sandboxes"
 class Sandbox:
     """A Linux machine. As a context manager, it is deleted on the way out.
 
-    `state` and `end_reason` are as of when it was fetched: refresh() fetches them again.
+    `state`, `end_reason` and `end_detail` are as of when it was fetched or refreshed.
     """
 
     def __init__(self, connection: Connection, info: Json) -> None:
@@ -34,8 +34,12 @@ class Sandbox:
         self.name: str | None = info["name"]
         self.state: str = info["state"]
         self.end_reason: str | None = info["end_reason"]
+        self.end_detail: str | None = info.get("end_detail")
         self.engine: str = info["engine"]
         self.isolation: str = info["isolation"]
+        self.image: str = info["image"]
+        self.init: str | None = info.get("init")
+        self.nested: bool = info.get("nested", False)
         self.cpus: int = info["cpus"]
         self.memory_mib: int = info["memory_mib"]
         self.disk_mib: int = info["disk_mib"]
@@ -70,6 +74,8 @@ class Sandbox:
         tags: Mapping[str, str] | None = None,
         throwaway: bool = False,
         network: str | Mapping[str, Any] | None = None,
+        init: str | None = None,
+        nested: bool | None = None,
         **others: Any,
     ) -> Sandbox:
         """Returns when it is running.
@@ -90,12 +96,14 @@ class Sandbox:
             "tags": tags,
             "throwaway": throwaway,
             "network": network,
+            "init": init,
+            "nested": nested,
             **others,
         }
         connection = Connection()
         with contextlib.suppress(SetupPendingError):
             return cls(connection, connection.call("POST", _ALL, body=body))
-        connection.set_up()
+        connection.set_up(body)
         return cls(connection, connection.call("POST", _ALL, body=body))
 
     @classmethod
@@ -123,6 +131,7 @@ class Sandbox:
     def refresh(self) -> None:
         self._info = self._connection.call("GET", self._path)
         self.state, self.end_reason = self._info["state"], self._info["end_reason"]
+        self.end_detail = self._info.get("end_detail")
 
     def delete(self) -> None:
         """Returns when all that it held is free. Deleting twice is no error."""

@@ -1,34 +1,38 @@
-"""Makes, finds again and clears away gVisor machines."""
+"""Makes gVisor machines, and finds them again."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import os
-import secrets
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
-from cloche.engines.gvisor import confinement, requirements
-from cloche.engines.gvisor.machine import RECORD, GvisorMachine, MachineRecord, restoring
+from cloche.engines.footprint import Footprints
+from cloche.engines.gvisor import confinement
+from cloche.engines.gvisor.machine import GvisorMachine, GvisorRecord, restoring
 from cloche.engines.interface import Isolation, Machine, MachineSpec
 from cloche.errors import EngineError
-from cloche.system.cgroups import Cgroup
 from cloche.system.programs import ProgramError, run_program
-from cloche.system.storage import DamagedRecordError, full_disk_explained, read_record, remove_tree
-from cloche.system.tasks import all_settled
+from cloche.system.storage import full_disk_explained
 
 
 class GvisorEngine:
     name = "gvisor"
     isolation: Isolation = "gvisor"
+    whole_machine = False
+    # Every file that a template has touched makes its restore slower.
+    warm_up: Sequence[str] = ("true",)
 
-    def __init__(self, machines: Path, builds: Path, cgroup: Cgroup) -> None:
-        self._machines, self._builds, self._cgroup = machines, builds, cgroup
+    def __init__(self, footprints: Footprints, builds: Path) -> None:
+        self._footprints, self._builds, self._cgroup = footprints, builds, footprints.cgroup
         self._versions: dict[str, str] = {}
 
-    async def check_host(self) -> None:
-        await requirements.check_host()
+    def why_not_nested(self) -> str | None:
+        return "gVisor has no virtualisation"
+
+    def bytes_to_restore(self, checkpoint: Path) -> int:
+        return sum(path.stat().st_size for path in checkpoint.iterdir())
 
     def has_build(self, build: str) -> bool:
         return (self._builds / build / "runsc").exists()
@@ -60,15 +64,9 @@ class GvisorEngine:
 
     @contextlib.asynccontextmanager
     async def _new(self, spec: MachineSpec) -> AsyncIterator[GvisorMachine]:
-        name = f"cloche-{secrets.token_hex(8)}"
-        cgroup = self._cgroup.child(name)
-        record = MachineRecord(
-            runsc=self._builds / spec.build / "runsc",
-            memory_mib=spec.size.memory_mib,
-            cgroup_version=cgroup.version,
-            cgroup_folders=cgroup.folders,
-        )
-        machine = GvisorMachine(self._machines / name, record)
+        runsc = self._builds / spec.build / "runsc"
+        footprint = self._footprints.new(GvisorRecord, runsc=runsc, memory_mib=spec.size.memory_mib)
+        machine, cgroup = GvisorMachine(footprint), footprint.cgroup
         try:
             with full_disk_explained():
                 machine.prepare(spec)
@@ -79,26 +77,9 @@ class GvisorEngine:
             await asyncio.shield(machine.destroy())
             raise
 
-    def _load(self, machine_id: str) -> GvisorMachine | None:
-        folder = self._machines / machine_id
-        try:
-            return GvisorMachine(folder, read_record(MachineRecord, folder / RECORD))
-        except (OSError, DamagedRecordError):
-            return None
-
-    def adopt(self, machine_id: str) -> Machine | None:
-        machine = self._load(machine_id)
-        return machine if machine and machine.find_process() else None
-
-    async def sweep(self, keep: Collection[str]) -> None:
-        names = os.listdir(self._machines) if self._machines.exists() else []
-        await all_settled(self._clear(name) for name in names if name not in keep)
-
-    async def _clear(self, name: str) -> None:
-        if machine := self._load(name):
-            machine.find_process()
-            await machine.destroy()
-        await remove_tree(self._machines / name)
+    async def adopt(self, machine_id: str) -> Machine | None:
+        footprint = self._footprints.load(GvisorRecord, machine_id)
+        return GvisorMachine(footprint) if footprint and footprint.process else None
 
 
 async def runsc_version(program: Path) -> str:

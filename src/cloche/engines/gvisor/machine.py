@@ -10,16 +10,13 @@ import shutil
 import signal
 from pathlib import Path
 
+from cloche.engines.footprint import Footprint, MachineRecord
 from cloche.engines.gvisor import bundle, confinement, shortcuts_unsafe
 from cloche.engines.gvisor.memory import MemoryLimit
-from cloche.engines.interface import Ending, MachineSpec
+from cloche.engines.interface import Ending, MachineSpec, Reason
 from cloche.errors import ClocheError, DiskFullError, EngineError
-from cloche.system.cgroups import Cgroup
-from cloche.system.processes_unsafe import HostProcess, birth, with_argument
 from cloche.system.programs import ProgramError, run_program
-from cloche.system.storage import Record, dump_record, remove_tree, write_file
 
-RECORD = "machine.json"
 FLAGS = (
     "--root=state",
     "--network=none",
@@ -36,30 +33,22 @@ def restoring(checkpoint: Path) -> list[str]:
     return ["restore", "--detach", f"--image-path={checkpoint}"]
 
 
-class MachineRecord(Record):
-    """Written before anything else is acquired, so that a later server can free it all."""
-
+class GvisorRecord(MachineRecord):
     runsc: Path
     memory_mib: int
-    cgroup_version: int
-    cgroup_folders: dict[str, Path]
-    pid: int | None = None
-    birth: str | None = None
 
 
 class GvisorMachine:
-    def __init__(self, folder: Path, record: MachineRecord) -> None:
-        self.id = folder.name
-        self.cgroup = Cgroup(record.cgroup_version, record.cgroup_folders)
-        self._folder, self._record = folder, record
-        self._process: HostProcess | None = None
+    has_own_clock = False
+
+    def __init__(self, footprint: Footprint[GvisorRecord]) -> None:
+        self.id, self.cgroup = footprint.id, footprint.cgroup
+        self._footprint, self._folder = footprint, footprint.folder
         self._complaints: int | None = None
-        self._memory = MemoryLimit(self.cgroup, record.memory_mib)
-        self._freed = asyncio.Lock()
+        self._memory = MemoryLimit(self.cgroup, footprint.record.memory_mib)
 
     def prepare(self, spec: MachineSpec) -> None:
-        self._folder.mkdir(mode=0o700, parents=True)
-        self._save()
+        self._footprint.create()
         bundle.lay_out(self._folder, spec)
         confinement.create_cgroup(self.cgroup, spec, self._memory.wide)
 
@@ -89,22 +78,8 @@ class GvisorMachine:
                 )
             except ProgramError as error:
                 raise self._explained(error, "the sandbox could not be started") from None
-        pid = int((self._folder / "pid").read_text())
-        self._record.pid, self._record.birth = pid, birth(pid)
-        if not self.find_process():
-            raise EngineError(f"the sandbox ended as it started: {self.diagnostics()}")
-        self._save()
-
-    def find_process(self) -> bool:
-        pid = self._record.pid
-        with contextlib.suppress(ProcessLookupError):
-            if pid and self._record.birth:
-                process = HostProcess(pid)
-                if birth(pid) == self._record.birth:
-                    self._process = process
-                    return True
-                process.close()
-        return False
+        if not self._footprint.take_process(int((self._folder / "pid").read_text())):
+            raise EngineError(f"the sandbox ended as it started: {self._diagnostics()}")
 
     async def _control(self, *verb: str, doing: str) -> None:
         try:
@@ -114,7 +89,7 @@ class GvisorMachine:
             raise self._explained(error, doing) from None
 
     def _explained(self, error: ProgramError, doing: str) -> ClocheError:
-        said = f"{_ROUTINE.sub('', str(error))} {self.diagnostics()}"
+        said = f"{_ROUTINE.sub('', str(error))} {self._diagnostics()}"
         return ProgramError(said).explain(EngineError, doing)
 
     def open_channel(self) -> tuple[int, int]:
@@ -136,54 +111,32 @@ class GvisorMachine:
 
     def freeze(self) -> None:
         # An idle gVisor wakes hundreds of times a second.
-        if self._process:
-            self._process.kill(signal.SIGSTOP)
+        if process := self._footprint.process:
+            process.kill(signal.SIGSTOP)
 
     def thaw(self) -> None:
-        if self._process:
-            self._process.kill(signal.SIGCONT)
+        if process := self._footprint.process:
+            process.kill(signal.SIGCONT)
 
     async def ended(self) -> Ending:
-        if process := self._process:
+        if process := self._footprint.process:
             holding = asyncio.create_task(self._memory.hold(process))
             try:
                 await process.wait()
             finally:
                 holding.cancel()
-        if self._memory.was_exceeded():
-            return "out_of_memory"
-        return "process_limit" if self.cgroup.ran_out_of_tasks() else "agent_exited"
+        reason: Reason = "process_limit" if self.cgroup.ran_out_of_tasks() else "agent_exited"
+        return Ending(
+            "out_of_memory" if self._memory.was_exceeded() else reason, self._diagnostics()
+        )
 
     async def destroy(self) -> None:
-        async with self._freed:
-            # It is process 1 of a pid namespace, so gVisor's stub processes end with it.
-            for process in [self._process] if self._process else self._strays():
-                process.kill()
-                await process.wait()
-                process.reap()
-            if self._complaints is not None:
-                os.close(self._complaints)
-                self._complaints = None
-            await self._remove_cgroup()
-            await remove_tree(self._folder)
+        if self._complaints is not None:
+            os.close(self._complaints)
+            self._complaints = None
+        await self._footprint.free()
 
-    def _strays(self) -> list[HostProcess]:
-        """A launch that was cut short recorded no pid, but every runsc is told the machine's id."""
-        found = []
-        for pid in with_argument(self.id):
-            with contextlib.suppress(ProcessLookupError):
-                found.append(HostProcess(pid))
-        return found
-
-    async def _remove_cgroup(self) -> None:
-        for attempt in range(50):
-            try:
-                return self.cgroup.remove()
-            except OSError:
-                await asyncio.sleep(0.004 * attempt)
-        return self.cgroup.remove()
-
-    def diagnostics(self) -> str:
+    def _diagnostics(self) -> str:
         said = b""
         with contextlib.suppress(OSError):
             if self._complaints is not None:
@@ -194,10 +147,7 @@ class GvisorMachine:
 
     def _runsc(self, *verb: str) -> list[str]:
         shortcuts_unsafe.refuse_membarrier_registration()
-        return [str(self._record.runsc), *FLAGS, *verb, self.id]
+        return [str(self._footprint.record.runsc), *FLAGS, *verb, self.id]
 
     def _open(self, name: str, flags: int) -> int:
         return os.open(self._folder / name, flags)
-
-    def _save(self) -> None:
-        write_file(self._folder / RECORD, dump_record(self._record), durable=False)

@@ -13,13 +13,11 @@ import os
 import struct
 from functools import cache
 
+from cloche.system import seccomp
+
 _libc = ctypes.CDLL(None, use_errno=True)
 _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _FILTER_MODE = 22, 38, 2
-_LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
-_ALLOW, _FAIL = 0x7FFF0000, 0x00050000
 _REGISTER_PRIVATE_EXPEDITED = 16
-# The audit architecture, and the number of membarrier.
-_CALLS = {"x86_64": (0xC000003E, 324), "aarch64": (0xC00000B7, 283)}
 WARNING = "MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED"
 
 
@@ -30,17 +28,11 @@ def refuse_membarrier_registration() -> None:
     Every start of runsc registers, three times for a sandbox, though only its KVM platform has a
     use for it. When refused, it logs WARNING and goes on.
     """
-    architecture, number = _CALLS.get(os.uname().machine, (0, 0))
-    checks = [(4, architecture), (0, number), (16, _REGISTER_PRIVATE_EXPEDITED)]
-    steps = []
-    for index, (offset, value) in enumerate(checks):
-        to_the_last = 2 * (len(checks) - index) - 1
-        steps += [(_LOAD, 0, 0, offset), (_JUMP_IF_EQUAL, 0, to_the_last, value)]
-    steps += [(_RETURN, 0, 0, _FAIL | errno.EINVAL), (_RETURN, 0, 0, _ALLOW)]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    refusal = seccomp.Answer("membarrier", 0, _REGISTER_PRIVATE_EXPEDITED, errno.EINVAL)
+    code = ctypes.create_string_buffer(steps := seccomp.compile_filter([refusal]))
     if os.geteuid():
         _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    program = struct.pack("HP", len(steps), ctypes.addressof(code))
+    program = struct.pack("HP", len(steps) // seccomp.INSTRUCTION_BYTES, ctypes.addressof(code))
     _libc.prctl(_PR_SET_SECCOMP, _FILTER_MODE, program, 0, 0)
 
 

@@ -10,8 +10,7 @@ from __future__ import annotations
 
 import os
 
-from cloche.guest.root import SHADOW
-
+SHADOW = "/.cloche/agent/shadow"
 _OWN = "/.cloche/agent/lib"
 
 

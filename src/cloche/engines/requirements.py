@@ -1,13 +1,13 @@
-"""What gVisor needs of a host, found by trying it."""
+"""What the engines need of a host, found by trying it."""
 
 from __future__ import annotations
 
 import contextlib
-import os
 import shutil
 from pathlib import Path
 
 from cloche.errors import EngineError
+from cloche.system.architectures import native
 from cloche.system.programs import ProgramError, run_program
 
 _PROGRAMS = ("unshare", "mount", "setpriv", "taskset")
@@ -20,8 +20,7 @@ _SWITCHES = (
 
 
 async def check_host() -> None:
-    if os.uname().machine not in ("x86_64", "aarch64"):
-        raise EngineError(f"gVisor does not run on {os.uname().machine}", "Use x86-64 or arm64.")
+    native()
     if missing := [name for name in _PROGRAMS if not shutil.which(name)]:
         raise EngineError(f"{', '.join(missing)} not found", "Install util-linux and mount.")
     namespaces = ["--map-root-user", "--mount", "--net", "--pid", "--fork", "--mount-proc"]

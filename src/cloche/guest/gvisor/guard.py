@@ -10,7 +10,8 @@ import threading
 import time
 
 from cloche.guest.children import Children
-from cloche.guest.family import Family
+from cloche.guest.family import SPARE_TASKS
+from cloche.guest.gvisor import family
 from cloche.guest.linux_unsafe import limit_tasks_per_user, pressure
 from cloche.guest.loop import Loop
 
@@ -19,8 +20,6 @@ _FASTEST_GROWTH = 4 << 30
 _SOONEST, _LATEST = 0.01, 0.25
 # What a killed command held comes back over this many seconds.
 _RELEASE = 3
-# Room for root's commands beside those of a user who is at the limit.
-_SPARE_TASKS = 32
 
 
 class Guard:
@@ -32,7 +31,7 @@ class Guard:
 
     def limit_tasks(self, count: int) -> None:
         """Past it an ordinary user's fork fails, and root's command is killed."""
-        self._max_tasks = count + _SPARE_TASKS
+        self._max_tasks = count + SPARE_TASKS
         limit_tasks_per_user(count)
 
     def wake(self) -> None:
@@ -49,12 +48,12 @@ class Guard:
         total, free, tasks = pressure()
         self._loop.after(min(max(free / _FASTEST_GROWTH, _SOONEST), _LATEST), self._check)
         if free < _RESERVE:
-            largest = max(families, key=Family.resident_bytes)
-            if self._is_to_blame(largest.resident_bytes() / total):
+            largest = max(families, key=family.resident_bytes)
+            if self._is_to_blame(family.resident_bytes(largest) / total):
                 largest.kill("out_of_memory")
         elif tasks - threading.active_count() > self._max_tasks:
-            largest = max(families, key=Family.tasks)
-            if self._is_to_blame(largest.tasks() / self._max_tasks):
+            largest = max(families, key=family.tasks)
+            if self._is_to_blame(family.tasks(largest) / self._max_tasks):
                 largest.kill("process_limit")
 
     def _is_to_blame(self, share: float) -> bool:

@@ -1,6 +1,5 @@
-# Installs the default image. It runs as root in a sandbox whose root holds the files of every
-# package, and under /packages those that dpkg has yet to set up (see seed.py). It writes the
-# finished root to standard output as a tar stream.
+# The start of every build. It runs as root in a sandbox whose root holds the files of every
+# package, and under /packages those that dpkg has yet to set up (see seed.py).
 set -eu
 exec 3>&1 1>&2
 export DEBIAN_FRONTEND=noninteractive
@@ -41,7 +40,7 @@ useradd --create-home --uid 1000 --shell /bin/bash --groups sudo user
 chmod 755 /home/user
 echo '%sudo ALL=(ALL:ALL) NOPASSWD: ALL' > /etc/sudoers.d/cloche
 chmod 440 /etc/sudoers.d/cloche
-# gVisor has no setuid, so sudo asks the agent.
+# gVisor has no setuid, so the agent decides what sudo is.
 dpkg-divert --rename --divert /usr/bin/sudo.debian /usr/bin/sudo
 ln -s /.cloche/agent/sudo /usr/bin/sudo
 
@@ -52,12 +51,10 @@ printf 'Types: deb\nURIs: %s\nSuites: %s\nComponents: main\nSigned-By: %s\n' \
     > /etc/apt/sources.list.d/debian.sources
 : > /etc/hostname
 : > /etc/machine-id
-find /usr/share/doc -type f ! -name copyright -delete
-rm -rf /usr/share/info/* /usr/share/locale/* /usr/share/man/* /var/cache/apt/*.bin \
-    /var/cache/debconf/*-old /var/lib/dpkg/*-old /var/log/apt/* /var/log/*.log /tmp/*
 
-echo 'cloche:packing'
-# gVisor's overlay gives files and folders different devices, so mounts are left out by name.
-tar --create --directory / --numeric-owner --blocking-factor 128 --anchored \
-    --exclude ./packages --exclude ./proc --exclude ./dev --exclude ./sys --exclude ./.cloche \
-    --transform 's,^\.,image,S' . >&3
+# For init="systemd". Nobody logs in on the console, and /tmp stays on the disk.
+for unit in getty.target serial-getty@.service tmp.mount apt-daily.timer apt-daily-upgrade.timer; do
+    ln -sf /dev/null "/etc/systemd/system/$unit"
+done
+mkdir -p /var/lib/dbus
+ln -sf /etc/machine-id /var/lib/dbus/machine-id

@@ -1,0 +1,77 @@
+"""What is measured on microVMs, beside QEMU's own boot and save."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+
+from cloche import Sandbox
+from cloche.bench.bare_qemu import BareQemu
+from cloche.bench.rows import Comparer, Row, alone, create_and_run, timed, until_it_answers
+from cloche.bench.servers import wait_until_quiet
+from cloche.engines.interface import Size
+from cloche.home import Home
+from cloche.host.sandbox import RECORD, SandboxRecord
+from cloche.system.processes_unsafe import private_bytes, with_argument
+from cloche.system.storage import read_record
+
+_MAX_PRIVATE_MIB = 40
+# The guest reports freed pages two seconds after the fact.
+_SETTLING = 4
+
+
+def _repeated(measure: str, samples: int, sample: Callable[[], float]) -> Row:
+    times = []
+    for _ in range(samples + 1):
+        wait_until_quiet()
+        times.append(1000 * sample())
+    return alone(measure, "ms", times[1:])
+
+
+def with_pool(samples: int) -> Iterator[Row]:
+    yield _repeated("create + true, from the pool", samples, create_and_run)
+
+
+def without_pool(qemu: BareQemu, compare: Comparer, home: Home) -> Iterator[Row]:
+    with Sandbox.create() as box:
+        size = Size(box.cpus, box.memory_mib, box.disk_mib)
+        yield _repeated("run true", compare.samples, lambda: timed(lambda: box.run(["true"])))
+        yield _repeated("fork, idle", compare.samples, lambda: until_it_answers(_fork_of(box)))
+        for kind, make in (("clone", Sandbox.create), ("fork", _fork_of(box))):
+            sizes = [_private_mib(home, make) for _ in range(max(compare.samples // 10, 1))]
+            yield alone(f"private memory of an idle {kind}", "MiB", sizes, _MAX_PRIVATE_MIB)
+    yield compare(
+        "create + true, pool empty", create_and_run, "cold boot", lambda: qemu.cold_boot(size), 0.1
+    )
+    yield from _pauses(qemu, compare, Size(size.cpus, 1024), Size(size.cpus, 4096))
+
+
+def _fork_of(box: Sandbox) -> Callable[[], Sandbox]:
+    return lambda: box.fork()[0]
+
+
+def _pauses(qemu: BareQemu, compare: Comparer, small: Size, large: Size) -> Iterator[Row]:
+    with qemu.booted(small) as booted, qemu.cloned(booted, small) as parent:
+
+        def pause() -> float:
+            return qemu.pause_in_a_fork(parent)
+
+        yield compare(
+            "pause in a fork, 1 GiB", pause, "full save", lambda: qemu.full_save(booted), 0.25
+        )
+        with qemu.booted(large) as source, qemu.cloned(source, large) as larger:
+            yield compare(
+                "pause in a fork, 4 GiB",
+                lambda: qemu.pause_in_a_fork(larger),
+                "at 1 GiB",
+                pause,
+                1.5,
+            )
+
+
+def _private_mib(home: Home, make: Callable[[], Sandbox]) -> float:
+    with make() as box:
+        box.run(["true"], check=True)
+        time.sleep(_SETTLING)
+        machine = read_record(SandboxRecord, home.sandboxes / box.id / RECORD).machine_id
+        return sum(map(private_bytes, with_argument(machine))) / 2**20

@@ -1,0 +1,87 @@
+"""Results. Cloche and its baseline take turns, so that both meet the same noise."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cloche import Sandbox
+from cloche.bench.servers import wait_until_quiet
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """For a rate, p99 is the slow end."""
+
+    measure: str
+    unit: str
+    p50: float
+    p99: float
+    baseline: str | None = None
+    bare_p50: float | None = None
+    bare_p99: float | None = None
+    ratio: float | None = None
+    target: str | None = None
+    met: bool | None = None
+
+
+def percentiles(samples: list[float]) -> tuple[float, float]:
+    ordered = sorted(samples)
+    return ordered[math.ceil(len(ordered) * 0.5) - 1], ordered[math.ceil(len(ordered) * 0.99) - 1]
+
+
+def timed(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+@dataclass(frozen=True)
+class Comparer:
+    samples: int
+
+    def __call__(
+        self,
+        measure: str,
+        ours: Callable[[], float],
+        baseline: str,
+        theirs: Callable[[], float],
+        target: float | None,
+    ) -> Row:
+        sides: dict[Callable[[], float], list[float]] = {ours: [], theirs: []}
+        for _ in range(self.samples + 1):
+            for sample, times in sides.items():
+                wait_until_quiet()
+                times.append(1000 * sample())
+        (p50, p99), (bare_p50, bare_p99) = (percentiles(times[1:]) for times in sides.values())
+        return Row(
+            measure=measure,
+            unit="ms",
+            p50=round(p50, 1),
+            p99=round(p99, 1),
+            baseline=baseline,
+            bare_p50=round(bare_p50, 1),
+            bare_p99=round(bare_p99, 1),
+            ratio=round(p50 / bare_p50, 3),
+            target=f"<= {target}x" if target else None,
+            met=p50 / bare_p50 <= target if target else None,
+        )
+
+
+def until_it_answers(make: Callable[[], Sandbox]) -> float:
+    started = time.perf_counter()
+    with make() as box:
+        box.run(["true"], check=True)
+        return time.perf_counter() - started
+
+
+def create_and_run() -> float:
+    return until_it_answers(Sandbox.create)
+
+
+def alone(measure: str, unit: str, samples: list[float], most: float | None = None) -> Row:
+    p50, p99 = (round(each, 1) for each in percentiles(samples))
+    target, met = (f"<= {most}", p50 <= most) if most else (None, None)
+    return Row(measure=measure, unit=unit, p50=p50, p99=p99, target=target, met=met)

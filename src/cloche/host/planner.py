@@ -1,0 +1,115 @@
+"""Turns what was asked for into what a machine is made of, or says why it can't be had."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import dataclass, field
+
+from cloche.engines.interface import Engine, Size
+from cloche.engines.roster import Roster
+from cloche.errors import (
+    EngineError,
+    GuestError,
+    ImageNotFoundError,
+    InvalidArgumentError,
+    SandboxEndedError,
+    SetupPendingError,
+)
+from cloche.host.guest import destroyed_after
+from cloche.host.sandbox import Makeup
+from cloche.host.setup import Need, Setup
+from cloche.host.snapshots import Snapshots
+from cloche.host.templates import Templates
+from cloche.images.recipes import DEFAULT, RECIPES
+
+NO_INIT = "none"
+
+
+@dataclass(frozen=True)
+class Order:
+    """None is the default, or the snapshot's own. `memory` is False for its files alone."""
+
+    size: Size
+    env: dict[str, str] = field(default_factory=dict)
+    engine: str | None = None
+    image: str | None = None
+    init: str | None = None
+    nested: bool | None = None
+    snapshot: str | None = None
+    memory: bool = False
+    may_emulate: bool = False
+
+
+class Planner:
+    def __init__(
+        self, roster: Roster, setup: Setup, templates: Templates, snapshots: Snapshots, usual: Size
+    ) -> None:
+        self._roster, self._setup, self._usual = roster, setup, usual
+        self._templates, self._snapshots = templates, snapshots
+        self._on_trial = asyncio.Lock()
+
+    def need(self, order: Order) -> Need:
+        """What set-up must provide. Precondition: the order is not for a snapshot's memory."""
+        engine = self._roster.choose(order.engine, order.may_emulate)
+        if order.snapshot is not None:
+            return Need(engine, None)
+        if not (recipe := RECIPES.get(order.image or DEFAULT.name)):
+            hint = f"The images are {' and '.join(map(repr, RECIPES))}."
+            raise ImageNotFoundError(f"there is no image {order.image!r}", hint)
+        if recipe.init:
+            self._roster.check_features(engine, whole=f"the image {recipe.name!r}", nested=False)
+        return Need(engine, recipe)
+
+    async def makeup(self, order: Order, wait_for_setup: bool = True) -> Makeup:
+        saved = self._snapshots.manifest(order.snapshot).makeup if order.snapshot else None
+        if saved and order.memory:
+            return self._as_saved(order, saved)
+        need = self.need(order)
+        engine, source = need.engine, saved or need.recipe
+        init = None if order.init == NO_INIT else order.init or (source.init if source else None)
+        nested = bool(saved and saved.nested) if order.nested is None else order.nested
+        inherited = "" if order.init else f", which the snapshot has unless init is {NO_INIT!r},"
+        whole = init and f"init={init!r}{inherited}"
+        self._roster.check_features(engine, whole=whole, nested=nested)
+        if not wait_for_setup and self._setup.is_pending(need):
+            raise SetupPendingError("this server has yet to fetch the engine or build the image")
+        build, image = await self._setup.ready(need)
+        made_of = {"engine": engine.name, "isolation": engine.isolation, "build": build}
+        plain = Makeup.model_validate(
+            made_of | {"image": saved.image if saved else image, "size": self._usual}
+        )
+        if not await self._works(engine, plain):
+            return await self.makeup(order)
+        return plain.model_copy(update={"size": order.size, "init": init, "nested": nested})
+
+    def _as_saved(self, order: Order, saved: Makeup) -> Makeup:
+        self._roster.check_memory(saved.isolation, order.engine, order.may_emulate)
+        had = vars(saved.size) | {"init": saved.init or NO_INIT, "nested": saved.nested}
+        asked = vars(order.size) | {"init": order.init, "nested": order.nested}
+        if changed := [key for key, value in asked.items() if value not in (None, had[key])]:
+            raise InvalidArgumentError(
+                "a snapshot's memory runs only with the size and options that it had: "
+                + ", ".join(f"{key}={had[key]}" for key in changed),
+                "Leave them out, or take its files alone: memory=False, or `--files-only`.",
+            )
+        self._roster.check_features(self._roster[saved.isolation], whole=None, nested=saved.nested)
+        return saved
+
+    async def _works(self, engine: Engine, makeup: Makeup) -> bool:
+        """If not, the roster no longer offers the engine."""
+        if not self._roster.probation_of(engine):
+            return True
+        async with self._on_trial:
+            if probation := self._roster.probation_of(engine):
+                try:
+                    await asyncio.wait_for(self._try(makeup), probation.deadline)
+                    probation.record(None)
+                except (EngineError, GuestError, SandboxEndedError) as error:
+                    probation.record(error.message)
+                except asyncio.TimeoutError:
+                    probation.record(f"no guest had run a command after {probation.deadline} s")
+        return self._roster.choose(None) is engine
+
+    async def _try(self, makeup: Makeup) -> None:
+        async with destroyed_after(await self._templates.restore(makeup)) as guest:
+            await guest.run_quietly(["true"])

@@ -1,0 +1,39 @@
+"""The built-in images. Each is a folder here, or several: packages, and a script."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+_HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`init` is what the image needs in order to be of use."""
+
+    name: str
+    parts: tuple[str, ...]
+    init: str | None = None
+
+    @cached_property
+    def packages(self) -> list[str]:
+        lists = ((_HERE / part / "packages.txt").read_text() for part in self.parts)
+        return "\n".join(lists).split()
+
+    @cached_property
+    def script(self) -> str:
+        paths = [*(_HERE / part / "install.sh" for part in self.parts), _HERE / "pack.sh"]
+        return "".join(path.read_text() for path in paths)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(f"{self.packages} {self.script}".encode()).hexdigest()[:16]
+
+
+DEFAULT = Recipe("default", ("default",))
+RECIPES = {
+    each.name: each for each in (DEFAULT, Recipe("docker", ("default", "docker"), "systemd"))
+}
