@@ -62,10 +62,10 @@ def test_a_busy_parents_memory_and_disk_are_copied_at_one_instant(box):
         assert each.process(process.id).wait(check=True).stdout == "ready\nwhole\n"
 
 
-def test_a_program_that_grows_during_forks_is_not_killed(microvm):
+def test_a_program_that_grows_during_forks_is_neither_killed_nor_damaged(microvm):
     box = Sandbox.create(memory_mib=512)
-    grow = "while [ ! -e stop ]; do python3 -c 'b\"x\" * (380 << 20)' || exit; done"
-    process = box.start(grow)
+    check = "import os; p = os.urandom(1 << 20); assert (p * 380).count(p) == 380"
+    process = box.start(f"while [ ! -e stop ]; do python3 -c '{check}' || exit; done")
     for _ in range(8):
         box.fork()[0].delete()
     (child,) = box.fork()

@@ -62,3 +62,13 @@ def test_a_flooded_console_is_kept_short_and_harmless_and_outlives_the_server(mi
     private.cli("server", "stop")
     assert "Power down" in private.cli("show", box.id).stdout
     assert "Power down" in private.cli("exec", box.id, "true", code=125).stderr
+
+
+def test_a_server_starts_though_a_qemu_does_not_answer(microvm, private, qemu_of):
+    stuck, other = Sandbox.create(), Sandbox.create()
+    pid, _ = qemu_of(stuck)
+    os.kill(pid, signal.SIGSTOP)
+    private.cli("server", "stop")
+    assert other.run("echo fine").stdout == "fine\n"
+    os.kill(pid, signal.SIGCONT)
+    assert stuck.fork()[0].run("echo back").stdout == "back\n"

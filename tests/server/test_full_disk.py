@@ -2,6 +2,7 @@ import contextlib
 import os
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ import pytest
 import cloche
 from cloche import Sandbox, Snapshot
 from cloche.client._sync.connection import Connection
+from cloche.engines.microvm.jail import bundled
+from cloche.images.assets import Assets
 
 from ..support.counter import count, start_counter
 from ..support.installation import ASSETS, delete_all
@@ -17,23 +20,26 @@ from ..support.waiting import eventually
 
 
 @pytest.fixture
-def size_mib():
-    return 80
+def on_disk(private, monkeypatch):
+    """Makes a home on a small disk, which only its server has mounted."""
+
+    def make(mounting):
+        root = shlex.quote(str(private.home.root))
+        steps = [f"{mounting} {root}", f"cd {root}"]
+        steps += [f"ln -s {shlex.quote(str(ASSETS))} assets", "echo pool.size=0 > config.toml"]
+        env = private.env | {"CLOCHE_API_KEY": KEY}
+        monkeypatch.setenv("CLOCHE_URL", stack.enter_context(serving(env, within=after(*steps))))
+        monkeypatch.setenv("CLOCHE_API_KEY", KEY)
+        stack.callback(delete_all)
+        return Path(f"/proc/{Connection().call('GET', '/v1/server')['pid']}/cwd")
+
+    with contextlib.ExitStack() as stack:
+        yield make
 
 
 @pytest.fixture
-def home(private, size_mib, monkeypatch):
-    """A home on a small disk, which only its server has mounted."""
-    root = shlex.quote(str(private.home.root))
-    steps = [f"mount -t tmpfs -o size={size_mib}m small {root}", f"cd {root}"]
-    steps += [f"ln -s {shlex.quote(str(ASSETS))} assets", "echo pool.size=0 > config.toml"]
-    with serving(private.env | {"CLOCHE_API_KEY": KEY}, within=after(*steps)) as url:
-        monkeypatch.setenv("CLOCHE_URL", url)
-        monkeypatch.setenv("CLOCHE_API_KEY", KEY)
-        try:
-            yield Path(f"/proc/{Connection().call('GET', '/v1/server')['pid']}/cwd")
-        finally:
-            delete_all()
+def home(on_disk):
+    return on_disk("mount -t tmpfs -o size=80m small")
 
 
 @contextlib.contextmanager
@@ -85,9 +91,19 @@ def test_a_guest_that_outgrows_the_hosts_disk_gets_an_error_and_lives(home):
     assert box.files.read("kept") == b"old"
 
 
+@pytest.fixture
+def small_ext4(microvm, tmp_path):
+    if os.geteuid():
+        pytest.skip("only root can mount a disk")
+    tools = Assets(ASSETS).builds["microvm"] / Assets(ASSETS).fetched("microvm") / "tools"
+    making = [*bundled(tools, "mke2fs"), "-qm0", "-b4096", "-Oextent", tmp_path / "disk", "500M"]
+    subprocess.run(making, check=True)
+    return f"mount -t ext4 -o loop {shlex.quote(str(tmp_path / 'disk'))}"
+
+
 @pytest.mark.always
-@pytest.mark.parametrize("size_mib", [400])
-def test_on_a_full_host_a_microvm_is_not_saved_and_waits_to_write(microvm, home):
+def test_on_a_full_host_a_microvm_is_not_saved_and_waits_to_write(microvm, small_ext4, on_disk):
+    home = on_disk(small_ext4)
     box = Sandbox.create(memory_mib=256)
     start_counter(box)
     with filled(home, leaving_mib=40):

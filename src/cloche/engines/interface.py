@@ -81,6 +81,9 @@ class Engine(Protocol):
     def why_not_nested(self) -> str | None:
         """Why its guests can't have virtualisation, if they can't."""
 
+    def cpu_features(self) -> Sequence[str]:
+        """Those of this host's that a checkpoint may depend on."""
+
     def bytes_to_restore(self, checkpoint: Path) -> int:
         """About how much of the host's memory each clone takes at once."""
 

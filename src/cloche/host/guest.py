@@ -23,7 +23,7 @@ ENDINGS = {
     "out_of_memory": "it used more memory than its size allows",
     "process_limit": "it made more processes than its limit allows",
     "agent_exited": "its agent was killed, or its engine crashed",
-    "engine_exited": "its QEMU was killed, or crashed",
+    "engine_exited": "its QEMU was killed, crashed or could not go on",
     "kernel_panic": "its kernel panicked",
     "powered_off": "it powered off, or tried to reboot",
     "protocol_violation": "it sent garbage on its channel",

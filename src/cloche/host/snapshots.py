@@ -16,7 +16,6 @@ from cloche.host.layers import export_layer
 from cloche.host.sandbox import MEMORY, PROCESSES, Makeup, Sandbox
 from cloche.system import storage
 from cloche.system.checksums import checksum
-from cloche.system.processes_unsafe import cpu_features
 from cloche.wire import frames
 
 LAYER, MANIFEST = "files.tar.zst", "manifest.json"
@@ -45,6 +44,7 @@ class Snapshots:
     async def take(self, sandbox: Sandbox, key: str, memory: bool) -> Manifest:
         """Files are read from a clone, so that they stand still while the source goes on."""
         makeup = sandbox.record.makeup
+        engine = self._factory.roster[makeup.isolation]
         async with storage.draft_folder(self._scratch) as draft:
             await sandbox.checkpoint(draft)
             clone = await self._factory.restore(makeup, draft / MEMORY)
@@ -57,10 +57,10 @@ class Snapshots:
             digests = await asyncio.to_thread(lambda: [self._checksum(path) for path in parts])
             manifest = Manifest(
                 makeup=makeup,
-                engine_version=await self._factory.roster[makeup.isolation].version(makeup.build),
+                engine_version=await engine.version(makeup.build),
                 protocol=frames.VERSION,
                 architecture=os.uname().machine,
-                cpu_features=list(cpu_features()),
+                cpu_features=list(engine.cpu_features()),
                 env=sandbox.record.env,
                 memory=memory,
                 checksums={
@@ -76,11 +76,15 @@ class Snapshots:
 
     def manifest(self, key: str) -> Manifest:
         try:
-            return storage.read_record(Manifest, self._folder / key / MANIFEST)
+            manifest = storage.read_record(Manifest, self._folder / key / MANIFEST)
         except ConfigError as error:
             raise SnapshotUnusableError(error.message, error.hint) from None
         except FileNotFoundError:
             raise SnapshotUnusableError(f"snapshot {key} has no {MANIFEST}", _BEYOND_HELP) from None
+        if not self._factory.assets.image(manifest.makeup.image).exists():
+            message = f"the snapshot's image {manifest.makeup.image} is not on this host"
+            raise SnapshotUnusableError(message, _BEYOND_HELP)
+        return manifest
 
     @contextlib.asynccontextmanager
     async def opened(self, key: str, memory: bool) -> AsyncIterator[tuple[Manifest, Path]]:
@@ -88,9 +92,6 @@ class Snapshots:
         self._in_use[key] += 1
         try:
             manifest = self.manifest(key)
-            if not self._factory.assets.image(manifest.makeup.image).exists():
-                message = f"the snapshot's image {manifest.makeup.image} is not on this host"
-                raise SnapshotUnusableError(message, _BEYOND_HELP)
             if memory and (reason := self._why_not_runnable(manifest)):
                 raise SnapshotUnusableError(f"the snapshot's memory can't run here: {reason}")
             for name, digest in manifest.checksums.items():
@@ -103,13 +104,13 @@ class Snapshots:
 
     def _why_not_runnable(self, manifest: Manifest) -> str | None:
         makeup = manifest.makeup
-        if not self._factory.roster[makeup.isolation].has_build(makeup.build):
+        if not (engine := self._factory.roster[makeup.isolation]).has_build(makeup.build):
             return f"it needs the build of {makeup.engine} {manifest.engine_version} that made it"
         if manifest.protocol > frames.VERSION:
             return "its agent is from a newer Cloche"
         if manifest.architecture != os.uname().machine:
             return f"it was made on {manifest.architecture}"
-        if lacking := sorted(set(manifest.cpu_features) - set(cpu_features())):
+        if lacking := sorted(set(manifest.cpu_features) - set(engine.cpu_features())):
             return f"this CPU lacks {', '.join(lacking)}"
         return None
 

@@ -14,7 +14,6 @@ from cloche.host import agent_code
 from cloche.host.factory import Factory
 from cloche.host.guest import Guest, destroyed_after
 from cloche.host.sandbox import Makeup
-from cloche.system.processes_unsafe import cpu_features
 from cloche.system.storage import draft_folder, publish, remove_tree
 from cloche.version import __version__
 
@@ -33,7 +32,8 @@ class Templates:
         self._in_use: Counter[Path] = Counter()
 
     def path(self, makeup: Makeup) -> Path:
-        key = f"{makeup.model_dump_json()} {agent_code.digest()} {cpu_features()} {__version__}"
+        cpu = self._factory.roster[makeup.isolation].cpu_features()
+        key = f"{makeup.model_dump_json()} {agent_code.digest()} {cpu} {__version__}"
         return self._folder / hashlib.sha256(key.encode()).hexdigest()[:24]
 
     async def restore(self, makeup: Makeup) -> Guest:

@@ -116,13 +116,18 @@ _X86_INSTRUCTIONS = (
 
 
 @cache
+def all_cpu_features() -> tuple[str, ...]:
+    """With the CPU's maker among them."""
+    first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
+    pairs = (line.partition(":") for line in first.splitlines())
+    fields = {key.strip(): value.strip() for key, _, value in pairs}
+    maker = f"maker={fields.get('vendor_id') or fields.get('CPU implementer')}"
+    return (*sorted((fields.get("flags") or fields.get("Features", "")).split()), maker)
+
+
 def cpu_features() -> tuple[str, ...]:
     """The instruction-set extensions that a running program may have come to rely on."""
-    with open("/proc/cpuinfo") as lines:
-        for line in lines:
-            key, _, words = line.partition(":")
-            if key.strip() == "flags":
-                return tuple(sorted(w for w in words.split() if w.startswith(_X86_INSTRUCTIONS)))
-            if key.strip() == "Features":
-                return tuple(sorted(words.split()))
-    return ()
+    *flags, _ = all_cpu_features()
+    return tuple(
+        f for f in flags if os.uname().machine != "x86_64" or f.startswith(_X86_INSTRUCTIONS)
+    )

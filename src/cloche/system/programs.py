@@ -14,13 +14,14 @@ from cloche.system.processes_unsafe import HostProcess
 
 _TAIL_BYTES = 3000
 _MAX_STDOUT = 16 << 20
+_OUT_OF_ROOM = ("no space left on device", "disk quota exceeded", "enough free space")
 
 
 class ProgramError(Exception):
     """A host program failed, was missing or ran past its deadline."""
 
     def explain(self, kind: type[ClocheError], doing: str, hint: str | None = None) -> ClocheError:
-        if "no space left on device" in str(self).lower() or "enough free space" in str(self):
+        if any(words in str(self).lower() for words in _OUT_OF_ROOM):
             return DiskFullError(f"{doing}: the host's disk is full")
         return kind(f"{doing}: {self}", hint)
 

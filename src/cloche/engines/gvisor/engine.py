@@ -13,6 +13,7 @@ from cloche.engines.gvisor import confinement
 from cloche.engines.gvisor.machine import GvisorMachine, GvisorRecord, restoring
 from cloche.engines.interface import Isolation, Machine, MachineSpec
 from cloche.errors import EngineError
+from cloche.system.processes_unsafe import cpu_features
 from cloche.system.programs import ProgramError, run_program
 from cloche.system.storage import full_disk_explained
 
@@ -30,6 +31,9 @@ class GvisorEngine:
 
     def why_not_nested(self) -> str | None:
         return "gVisor has no virtualisation"
+
+    def cpu_features(self) -> Sequence[str]:
+        return cpu_features()
 
     def bytes_to_restore(self, checkpoint: Path) -> int:
         return sum(path.stat().st_size for path in checkpoint.iterdir())

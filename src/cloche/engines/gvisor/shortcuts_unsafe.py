@@ -28,7 +28,7 @@ def refuse_membarrier_registration() -> None:
     Every start of runsc registers, three times for a sandbox, though only its KVM platform has a
     use for it. When refused, it logs WARNING and goes on.
     """
-    refusal = seccomp.Answer("membarrier", 0, _REGISTER_PRIVATE_EXPEDITED, errno.EINVAL)
+    refusal = seccomp.Answer("membarrier", errno.EINVAL, 0, _REGISTER_PRIVATE_EXPEDITED)
     code = ctypes.create_string_buffer(steps := seccomp.compile_filter([refusal]))
     if os.geteuid():
         _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import os
-import re
 from pathlib import Path
 
 _KEPT = 16 << 10
 # A guest that floods its console is held to a pipe's worth in this time.
 _REST = 0.05
 # QEMU says this of what jail.py only pretends to do.
-_ROUTINE = re.compile(r".*Discarding RAM in private file mappings.*\n?")
+_ROUTINE = "Discarding RAM in private file mappings"
 
 
 class Console:
@@ -39,7 +38,8 @@ class Console:
 
     def tail(self) -> str:
         self._read()
-        return _ROUTINE.sub("", self._tail.decode(errors="replace").replace("\r", "")).strip()
+        lines = self._tail.decode(errors="replace").replace("\r", "").split("\n")
+        return "\n".join(line for line in lines if _ROUTINE not in line).strip()
 
     def close(self) -> None:
         if self._fd is not None:

@@ -25,11 +25,12 @@ class Descriptors(contextlib.ExitStack):
         return fd
 
     def give_file(self, path: Path, *modes: int, number: int | None = None) -> str:
-        """Returns the name by which QEMU opens it, in any of these modes."""
+        """Returns the name by which QEMU opens it, in any of these modes. Each is its label."""
         if number is None:
             number = self._last_set = self._last_set + 1
         for mode in modes:
-            self.arguments += ["-add-fd", f"fd={self.give(self.open(path, mode))},set={number}"]
+            fd = self.give(self.open(path, mode))
+            self.arguments += ["-add-fd", f"fd={fd},set={number},opaque={mode}"]
         return name_of_set(number)
 
 

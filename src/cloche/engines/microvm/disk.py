@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import json
 import os
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,8 +17,10 @@ from cloche.engines.microvm import blank_disks
 from cloche.engines.microvm.descriptors import FIRST_DISK_SET, Descriptors, name_of_set
 from cloche.engines.microvm.hardware import DISK
 from cloche.engines.microvm.monitor import Message, Monitor, MonitorError
+from cloche.errors import DiskFullError
 
 MAX_LAYERS = 12
+_SPARE_ROOM = 32 << 20
 
 
 def layers_in(folder: Path) -> list[Path]:
@@ -70,7 +73,7 @@ class Disk:
             argv += ["-blockdev", json.dumps(_options(layer, below, writable=layer == top))]
             below = layer
         # On a full host the guest waits. An error would come too late for ext4 to pass it on.
-        device = f"virtio-blk-device,id={DISK},drive={_node(top)},serial=disk,werror=enospc"
+        device = f"virtio-blk-device,id={DISK},drive={_node(top)},serial=disk,werror=stop"
         return [*argv, "-device", device]
 
     def _new_layer(self) -> Path:
@@ -87,16 +90,32 @@ class Disk:
         """Returns the layers that blockdev-snapshot will freeze, and that command's arguments."""
         layers = await self._stack(monitor)
         if len(layers) >= MAX_LAYERS:
-            base = layers[layers_to_keep([each.stat().st_blocks for each in layers]) - 1]
-            job = {"job-id": "merge", "device": _node(layers[-1]), "base-node": _node(base)}
-            await monitor.call("block-stream", job | {"auto-dismiss": False})
+            await self._merge(monitor, layers)
             layers = await self._stack(monitor)
         top = self._new_layer()
         with Descriptors() as files:
             for mode in (os.O_RDONLY, os.O_RDWR):
-                await monitor.call("add-fd", {"fdset-id": _set(top)}, [files.open(top, mode)])
+                labelled = {"fdset-id": _set(top), "opaque": str(mode)}
+                await monitor.call("add-fd", labelled, [files.open(top, mode)])
         await monitor.call("blockdev-add", _options(top, None, writable=True))
         return layers, {"node": _node(layers[-1]), "overlay": _node(top)}
+
+    async def seal(self, monitor: Monitor, layer: Path) -> None:
+        """Take back the right to write to a frozen layer, before others come to share it."""
+        for each in await monitor.call("query-fdsets"):
+            for fd in each["fds"] if FIRST_DISK_SET <= each["fdset-id"] <= _set(layer) else ():
+                if fd.get("opaque") == str(os.O_RDWR):
+                    await monitor.call("remove-fd", {"fdset-id": each["fdset-id"], "fd": fd["fd"]})
+
+    async def _merge(self, monitor: Monitor, layers: list[Path]) -> None:
+        """Into the top one, while the guest runs."""
+        sizes = [each.stat().st_blocks * 512 for each in layers]
+        keep = layers_to_keep(sizes)
+        # What a merge had copied when it failed would stay.
+        if sum(sizes[keep:-1]) + _SPARE_ROOM > shutil.disk_usage(self._folder).free:
+            raise DiskFullError("the host's disk has no room to merge the sandbox's layers")
+        job = {"job-id": "merge", "device": _node(layers[-1]), "base-node": _node(layers[keep - 1])}
+        await monitor.call("block-stream", job | {"auto-dismiss": False})
 
     async def _stack(self, monitor: Monitor) -> list[Path]:
         """As QEMU has it. Layers that a merge or a failed checkpoint left over are removed."""

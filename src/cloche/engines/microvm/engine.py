@@ -14,9 +14,9 @@ from cloche.engines.microvm import jail
 from cloche.engines.microvm.accelerator import KVM, Accelerator, why_no_nesting
 from cloche.engines.microvm.hardware import Hardware, ram_bytes
 from cloche.engines.microvm.machine import MicrovmMachine, MicrovmRecord
-from cloche.engines.microvm.monitor import MonitorError
 from cloche.errors import EngineError
 from cloche.system.architectures import Architecture, native
+from cloche.system.processes_unsafe import all_cpu_features
 from cloche.system.programs import ProgramError, run_program
 from cloche.system.storage import full_disk_explained
 
@@ -46,6 +46,10 @@ class MicrovmEngine:
 
     def why_not_nested(self) -> str | None:
         return why_no_nesting() if self.accelerator == KVM else "this host has no KVM to pass on"
+
+    def cpu_features(self) -> Sequence[str]:
+        # Under KVM the guest's kernel relies on the host's CPU too, not only its programs.
+        return all_cpu_features() if self.accelerator == KVM else ()
 
     def bytes_to_restore(self, checkpoint: Path) -> int:
         return 0
@@ -93,8 +97,8 @@ class MicrovmEngine:
             return None
         machine = MicrovmMachine(footprint, None)
         try:
-            await machine.take_over()
-        except (MonitorError, OSError) as error:
+            machine.take_over()
+        except OSError as error:
             log.warning("%s can't be adopted: %s", machine_id, error)
             await machine.destroy()
             return None

@@ -51,6 +51,8 @@ class Hardware:
         argv += ["-name", name, "-name", "process=qemu-system", "-no-reboot"]
         argv += ["-accel", self.accelerator.accel(kvm), "-smp", str(self.spec.size.cpus)]
         argv += ["-cpu", self.accelerator.cpu(self.guest, self.spec.nested)]
+        # So that KVM's log of changed pages is cleared before any hint, and not by a late one.
+        argv += ["-global", "migration.x-clear-bitmap-shift=31"]
         argv += ["-global", "virtio-mmio.force-legacy=false"]
         board = "virt,gic-version=max,its=off,acpi=off"
         if self.guest == X86_64:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shlex
 from functools import cache
 from pathlib import Path
 
 from cloche.engines.microvm.descriptors import Descriptors
-from cloche.system import seccomp
 from cloche.system.cgroups import Cgroup
+from cloche.system.seccomp import Answer, compile_filter
 
 _UNUSED_ID, _NOBODY = 2_000_000_000, 65534
 _NAMESPACES = ("ipc", "pid", "net", "uts", "cgroup")
@@ -19,18 +20,41 @@ BUILD = Path("/build")
 # back only if it could open that file for writing and punch holes in it. So it is told that both
 # worked: the open, its only one without O_CLOEXEC, yields descriptor 0, which is the file,
 # read-only. What frees the pages is the madvise that follows.
-_PRETENCE = (seccomp.Answer("openat", 2, os.O_RDWR, 0), seccomp.Answer("fallocate", 0, 0, 0))
+_PRETENCE = (Answer("openat", 0, 2, os.O_RDWR), Answer("fallocate", 0, 0, 0))
 MEMORY_FILE = "/standard-input"
+# On top of QEMU's own filter. Under an ordinary user QEMU owns the files that it shares, and could
+# change their modes and flags through a read-only descriptor. The rest it has no need of.
+_FS_IOC_SETFLAGS, _FS_IOC_FSSETXATTR, _FS_IOC_ENABLE_VERITY = 0x40086602, 0x401C5820, 0x40806685
+_REFUSED = (
+    Answer("openat", errno.EROFS, 2, os.O_ACCMODE | os.O_TRUNC, any_bit=True),
+    *(
+        Answer("ioctl", errno.EPERM, 1, request)
+        for request in (_FS_IOC_SETFLAGS, _FS_IOC_FSSETXATTR, _FS_IOC_ENABLE_VERITY)
+    ),
+    *(
+        Answer(call, errno.ENOSYS)
+        for call in (
+            *("fchmod", "fchmodat", "fchmodat2", "fchown", "fchownat", "utimensat", "futimesat"),
+            *("fsetxattr", "setxattrat", "fremovexattr", "removexattrat", "file_setattr"),
+            *("openat2", "socket", "io_uring_setup", "keyctl", "add_key", "request_key"),
+            *("ptrace", "bpf", "perf_event_open", "userfaultfd"),
+        )
+    ),
+)
 
 
 def bundled(folder: Path, program: str) -> list[str]:
     return [str(folder / "ld.so"), "--library-path", str(folder), str(folder / program)]
 
 
+def system_call_filter() -> bytes:
+    return compile_filter([*_PRETENCE, *_REFUSED])
+
+
 def command(build: Path, cgroup: Cgroup, files: Descriptors, report: int) -> list[str]:
     """What goes before QEMU's arguments. bwrap writes QEMU's pid to `report`, as JSON."""
     files.callback(os.close, rules := os.memfd_create("seccomp"))
-    os.pwrite(rules, seccomp.compile_filter(_PRETENCE), 0)
+    os.pwrite(rules, system_call_filter(), 0)
     steps = [f"echo 0 > {shlex.quote(str(path))}" for path in cgroup.entry_files()]
     argv = ["/bin/sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh"]
     argv += [*bundled(build / "tools", "bwrap"), *(f"--unshare-{kind}" for kind in _NAMESPACES)]

@@ -13,22 +13,21 @@ from pathlib import Path
 import anyio
 
 from cloche.engines.footprint import Footprint, MachineRecord
-from cloche.engines.interface import Ending, Reason
-from cloche.engines.microvm import blank_disks, hardware, jail, memory_file
+from cloche.engines.interface import Ending
+from cloche.engines.microvm import blank_disks, hardware, jail, memory_file, vigil
 from cloche.engines.microvm.console import Console
 from cloche.engines.microvm.descriptors import Descriptors
 from cloche.engines.microvm.disk import Disk
 from cloche.engines.microvm.events import Events
 from cloche.engines.microvm.hardware import Hardware
 from cloche.engines.microvm.migration import Migration
-from cloche.engines.microvm.monitor import Monitor, MonitorError, listen
+from cloche.engines.microvm.monitor import NONSENSE, Monitor, MonitorError, listen
 from cloche.errors import ConfigError, EngineError
 from cloche.system.programs import ProgramError, starting
 from cloche.system.storage import Record, dump_record, full_disk_explained, read_record
 
 _STATE, _DESCRIPTION = "state", "hardware.json"
 _DEADLINE = 1800
-_RETRY_WHEN_FULL = 0.5
 # A kernel that is on its way down closes the agent's port first.
 _LAST_WORDS = 2
 _FOR_QEMU = 512 << 20
@@ -95,10 +94,9 @@ class MicrovmMachine:
             await self._launch(checkpoint / _STATE)
             await Migration(self.monitor, self.events).load(checkpoint / _STATE)
 
-    async def take_over(self) -> None:
+    def take_over(self) -> None:
         self._console = Console(self._folder / hardware.CONSOLE)
         self._monitor = Monitor(self._folder, self.events.take)
-        await Migration(self.monitor, self.events).abandon()
 
     async def _launch(self, state: Path | None) -> None:
         plan, folder = self.plan, self._folder
@@ -142,6 +140,7 @@ class MicrovmMachine:
             await Migration(self.monitor, self.events).save(
                 folder / _STATE, switch, live=not self._is_cold
             )
+            await self._disk.seal(self.monitor, frozen[-1])
             for layer in frozen:
                 os.link(layer, folder / layer.name)
             (folder / _DESCRIPTION).write_text(dump_record(Description()))
@@ -153,7 +152,7 @@ class MicrovmMachine:
         try:
             with full_disk_explained(), anyio.fail_after(deadline):
                 yield
-        except (MonitorError, ProgramError, OSError, ConfigError, LookupError, TypeError) as error:
+        except (MonitorError, ProgramError, OSError, ConfigError, *NONSENSE) as error:
             why = f"it took over {deadline:g} s" if isinstance(error, TimeoutError) else error
             said = f"{why}\n{self._said()[-2000:]}".strip()
             raise ProgramError(said).explain(EngineError, failure) from None
@@ -169,31 +168,14 @@ class MicrovmMachine:
         pass
 
     async def ended(self) -> Ending:
-        events = self.events
-        with contextlib.suppress(MonitorError):
-            while not events.port_closed:
-                await self.monitor.until(lambda: events.port_closed or events.out_of_room)
-                if events.out_of_room:
-                    await asyncio.sleep(_RETRY_WHEN_FULL)
-                    async with self._saving:
-                        events.out_of_room = False
-                        await self.monitor.call("cont")
-        reason: Reason = "agent_exited"
+        adopted = self._plan is None
+        reason = await vigil.until_it_ends(self.monitor, self.events, self._saving, adopted=adopted)
         with contextlib.suppress(asyncio.TimeoutError):
             if process := self.footprint.process:
                 await asyncio.wait_for(process.wait(), _LAST_WORDS)
-                reason = self._why_qemu_ended()
-        return Ending(reason, self._said())
-
-    def _why_qemu_ended(self) -> Reason:
-        if self.footprint.cgroup.ran_out_of_memory():
-            return "out_of_memory"
-        if self.events.shutdown not in ("guest-shutdown", "guest-reset"):
-            return "engine_exited"
-        # With panic=-1 a panic is a reset, as a reboot is.
-        if self.events.shutdown == "guest-reset" and "Kernel panic" in self._said():
-            return "agent_exited" if "Attempted to kill init" in self._said() else "kernel_panic"
-        return "powered_off"
+                reason = vigil.why_qemu_left(self.events, self._said())
+        starved = self.footprint.cgroup.ran_out_of_memory()
+        return Ending("out_of_memory" if starved else reason, self._said())
 
     def _said(self) -> str:
         return self._console.tail() if self._console else ""

@@ -11,19 +11,24 @@ import contextlib
 import os
 from pathlib import Path
 
+import anyio
+
 from cloche.engines.microvm.descriptors import CHECKPOINT_SET, Descriptors, name_of_set
 from cloche.engines.microvm.events import Events
 from cloche.engines.microvm.memory_file import START
-from cloche.engines.microvm.monitor import Message, Monitor, MonitorError
+from cloche.engines.microvm.monitor import NONSENSE, Message, Monitor, MonitorError
 
 _OVER = ("completed", "failed", "cancelled")
 _URI = {"uri": f"file:{name_of_set(CHECKPOINT_SET)},offset={START}"}
 # Bytes a second. QEMU looks at its limit every 100 ms.
 _CRAWL, _UNLIMITED = 10, 1 << 50
+_ANY_DOWNTIME = 2_000_000
+_ABANDON_DEADLINE = 120
 _HINT_POLL, _MOST_HINT_POLLS = 0.02, 100
 
 
 class Migration:
+    # multifd writes runs of pages at once, where QEMU would else write each by itself.
     CAPABILITIES = ("events", "mapped-ram", "multifd", "pause-before-switchover")
 
     def __init__(self, monitor: Monitor, events: Events) -> None:
@@ -43,6 +48,7 @@ class Migration:
             if live:
                 await self._await_hints()
                 await call("migrate-set-parameters", {"max-bandwidth": _UNLIMITED})
+            await self._after_one_pass()
             await self._reach("pre-switchover")
             await asyncio.gather(
                 call("blockdev-snapshot", disk_switch),
@@ -51,7 +57,7 @@ class Migration:
             await self._reach("completed")
             await self._go_on()
         except BaseException:
-            with contextlib.suppress(MonitorError):
+            with contextlib.suppress(MonitorError, *NONSENSE):
                 await asyncio.shield(self.abandon())
             raise
 
@@ -63,10 +69,18 @@ class Migration:
     async def abandon(self) -> None:
         """Have the guest run, whatever a failure or a server's death left under way."""
         call = self._monitor.call
-        await call("migrate_cancel")
-        while (await call("query-migrate")).get("status", "completed") not in _OVER:
-            await asyncio.sleep(0.01)
-        await self._go_on()
+        with anyio.move_on_after(_ABANDON_DEADLINE):
+            await call("migrate_cancel")
+            while (await call("query-migrate")).get("status", "completed") not in _OVER:
+                await asyncio.sleep(0.01)
+            await self._go_on()
+
+    async def _after_one_pass(self) -> None:
+        """QEMU 10.0 stops the guest by itself then. Later ones go round until nothing changes."""
+        events, waited_for = self._events, ("pre-switchover", *_OVER)
+        await self._monitor.until(lambda: events.migration in waited_for or events.passes > 1)
+        if events.migration not in waited_for:
+            await self._monitor.call("migrate-set-parameters", {"downtime-limit": _ANY_DOWNTIME})
 
     async def _await_hints(self) -> None:
         """At full speed QEMU holds the lock that hints need, and so reads all the free pages."""
@@ -87,13 +101,12 @@ class Migration:
             await self._monitor.call("remove-fd", {"fdset-id": CHECKPOINT_SET})
 
     async def _begin(self, command: str, path: Path, flags: int, *, crawling: bool = False) -> None:
-        call, self._events.migration = self._monitor.call, None
+        call, self._events.migration, self._events.passes = self._monitor.call, None, 0
         wanted = [{"capability": name, "state": True} for name in self.CAPABILITIES]
         rate = _CRAWL if crawling else _UNLIMITED
         with Descriptors() as files:
             await asyncio.gather(
                 call("migrate-set-capabilities", {"capabilities": wanted}),
-                # With no downtime to aim for, QEMU makes exactly one pass before it stops.
                 call("migrate-set-parameters", {"max-bandwidth": rate, "downtime-limit": 0}),
                 call("add-fd", {"fdset-id": CHECKPOINT_SET}, [files.open(path, flags)]),
             )

@@ -11,13 +11,19 @@ import itertools
 import json
 import os
 import socket
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 _MAX_MESSAGE = 1 << 20
 _DEADLINE = 120
+_READ = 16 << 10
+# Time in the server's loop that one read may take before the others get a turn.
+_SLICE = 0.002
 Message = dict[str, Any]
+NONSENSE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+"""What comes of taking a message for what it should have been."""
 
 
 class MonitorError(Exception):
@@ -56,7 +62,11 @@ class Monitor:
         except OSError:
             self._socket.close()
             raise
-        self._loop.add_reader(self._socket.fileno(), self.read)
+        self._listen()
+
+    def _listen(self) -> None:
+        if not self._closed:
+            self._loop.add_reader(self._socket.fileno(), self._read)
 
     async def call(
         self, command: str, arguments: Message | None = None, fds: Sequence[int] = ()
@@ -88,18 +98,22 @@ class Monitor:
         data = json.dumps(message).encode()
         socket.send_fds(self._socket, [data], fds) if fds else self._socket.sendall(data)
 
-    def read(self) -> None:
+    def _read(self) -> None:
+        started = time.monotonic()
         try:
-            data = self._socket.recv(1 << 16)
+            data = self._socket.recv(_READ)
             *lines, self._buffer = (self._buffer + data).split(b"\n")
             for line in lines:
                 self._take(json.loads(line))
         except BlockingIOError:
             return
-        except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except (OSError, *NONSENSE):
             data = b""
         if not data or len(self._buffer) > _MAX_MESSAGE:
             self.close()
+        elif (spent := time.monotonic() - started) > _SLICE:
+            self._loop.remove_reader(self._socket.fileno())
+            self._loop.call_later(4 * spent, self._listen)
         self._news.set()
 
     def _take(self, message: Message) -> None:
