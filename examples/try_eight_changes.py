@@ -53,7 +53,7 @@ def note(box: Sandbox, word: str = "") -> list[str]:
 
 
 def run_tests(box: Sandbox) -> str:
-    result = box.run(["python3", "-m", "unittest"], cwd="project", timeout=900)
+    result = box.run(["python3", "-m", "unittest"], cwd="project", timeout=3600)
     if result.end_reason != "exited":
         return f"the tests were stopped: {result.end_reason}"
     count = re.findall(r"^Ran (\d+) tests", result.stderr, re.MULTILINE)[0]

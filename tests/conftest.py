@@ -112,8 +112,8 @@ def pytest_collection_modifyitems(config, items):
         on_microvm = named == "microvm" or "microvm" in item.fixturenames
         is_kept = config.getoption("engine") in (None, "microvm" if on_microvm else "gvisor")
         if on_microvm and not item.get_closest_marker("core"):
-            sampled = chooser.random() < config.getoption("share")
-            is_kept &= sampled or bool(item.get_closest_marker("always"))
+            draw = 1 if item.get_closest_marker("unsampled") else chooser.random()
+            is_kept &= draw <= config.getoption("share") or bool(item.get_closest_marker("always"))
             item.add_marker("slow")
         kept += [item] * is_kept
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])

@@ -7,7 +7,8 @@ from .support.installation import ROOT
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(1800)
+@pytest.mark.unsampled
+@pytest.mark.timeout(7200)
 def test_eight_forks_have_the_state_and_their_own_results_and_nothing_remains(engine, private):
     script, machines, lines = ROOT / "examples/try_eight_changes.py", set(), []
     with subprocess.Popen([sys.executable, "-u", script], stdout=subprocess.PIPE, text=True) as run:

@@ -15,6 +15,7 @@ def sleepers(box):
     return len(box.run(["pgrep", "-fx", "sleep 1234"]).stdout.split())
 
 
+@pytest.mark.core
 def test_a_shell_line_gives_its_output_and_exit_code(box):
     result = box.run("echo out; echo err >&2; exit 3")
     assert (result.stdout, result.stderr, result.exit_code) == ("out\n", "err\n", 3)
@@ -109,6 +110,7 @@ def test_death_by_a_signal_says_which(box):
     assert (result.exit_code, result.signal, result.end_reason) == (139, 11, "signaled")
 
 
+@pytest.mark.core
 def test_kill_ends_the_whole_tree(box):
     process = box.start(f"{DAEMON}; sudo sleep 1234 & sleep 1234")
     eventually(lambda: sleepers(box) == 3)

@@ -46,6 +46,7 @@ def test_a_guest_that_kills_its_agent_ends_and_says_why(neighbour, private, sabo
     eventually(lambda: private.machines() == before)
 
 
+@pytest.mark.core
 def test_a_guest_that_sends_garbage_is_ended(neighbour, sabotage):
     box = Sandbox.create()
     with pytest.raises(cloche.SandboxEndedError, match="garbage"):

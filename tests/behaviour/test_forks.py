@@ -17,6 +17,7 @@ IDENTITY = (
 )
 
 
+@pytest.mark.core
 def test_fork_keeps_running_processes_and_each_copy_goes_its_own_way(box):
     start_counter(box)
     box.files.write("f", "parent")
@@ -46,6 +47,7 @@ def test_writes_survive_generations_of_forks_whose_parents_are_deleted(box):
     assert box.files.read("log") == b"1\n2\n3\n4\n5\n"
 
 
+@pytest.mark.core
 def test_a_copy_inherits_running_commands_with_their_output_and_input(box):
     process = box.start("echo before; read word; echo $word; exit 3", stdin=True)
     terminal = box.start("read word; stty size", pty=True, rows=11, cols=22)
@@ -68,6 +70,7 @@ def test_a_fork_in_the_middle_of_output_loses_and_repeats_nothing(box):
         assert len(numbers) % 10000 == 0
 
 
+@pytest.mark.core
 def test_clones_differ_in_identity_and_randomness(box):
     waiting = box.start(["python3", "-c", "import os; input(); print(os.urandom(8))"], stdin=True)
     everyone = [box, *box.fork(2), Sandbox.create()]
@@ -82,6 +85,7 @@ def test_clones_differ_in_identity_and_randomness(box):
     assert len(drawn) == 3
 
 
+@pytest.mark.core
 def test_a_clones_clock_is_right(box):
     snapshot = box.snapshot()
     time.sleep(1.5)

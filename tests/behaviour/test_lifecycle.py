@@ -97,6 +97,7 @@ def test_quota_is_free_when_delete_returns(engine, install):
     assert len(installation.machines()) == 2
 
 
+@pytest.mark.core
 def test_delete_leaves_no_process_mount_cgroup_or_file(engine, private):
     box = Sandbox.create()
     process = box.start("yes > /dev/null & yes | sudo tee /dev/null")

@@ -14,12 +14,14 @@ def small(request, engine):
     return box if request.param == "new" else box.fork()[0]
 
 
+@pytest.mark.core
 def test_nproc_free_and_df_show_the_sandboxs_own_size(small):
     assert small.run(["nproc"]).stdout == "1\n"
     assert small.run(["free", "-m"]).stdout.splitlines()[1].split()[1] == "256"
     assert small.run(["df", "-m", "--output=size", "."]).stdout.split()[1] == "64"
 
 
+@pytest.mark.core
 def test_running_out_of_memory_kills_the_greedy_command_alone_and_says_so(small):
     bystander = small.start(["cat"], stdin=True)
     for _ in range(2):

@@ -23,6 +23,7 @@ cat d/hard /etc/profile; python3 -c 'import os; print(os.getxattr("d/f", "user.n
 """
 
 
+@pytest.mark.core
 def test_a_snapshot_brings_back_memory_and_outlives_its_source(box):
     process = start_counter(box)
     assert count(box) == 1

@@ -5,6 +5,7 @@ import cloche
 from ..support.waiting import eventually, read_until
 
 
+@pytest.mark.core
 def test_a_terminal_has_the_size_asked_for_and_follows_resizes(box):
     line = "trap 'stty size' WINCH; stty size; while :; do sleep 0.05; done"
     process = box.start(line, pty=True, rows=33, cols=111)

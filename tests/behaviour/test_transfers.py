@@ -24,6 +24,7 @@ def describe(folder):
     return found
 
 
+@pytest.mark.core
 def test_modes_times_links_and_empty_folders_survive_a_round_trip(box, tmp_path):
     source = tmp_path / "source"
     (source / "a/empty").mkdir(parents=True, mode=0o750)

@@ -187,6 +187,7 @@ def test_bench_measures_everything_beside_the_bare_engine(private):
     assert not list(private.home.root.glob("bench-*"))
 
 
+@pytest.mark.always
 @pytest.mark.timeout(900)
 def test_bench_measures_microvms_beside_qemus_own_boot_and_save(microvm, private):
     rows = json.loads(private.cli("bench", "--samples", "1", "--json", timeout=900).stdout)

@@ -81,11 +81,11 @@ class Agent:
         stream.close({})
 
     def _archive(self, stream: Stream, request: Message) -> Message:
-        from cloche.guest import archive
+        from cloche.guest import packing, unpacking
 
         if request["op"] == "export_layer":
-            return archive.export_layer(stream, self._platform.changes)
-        job: Job = getattr(archive, request["op"])
+            return packing.export_layer(stream, self._platform.changes)
+        job: Job = getattr(packing if request["op"] == "pack" else unpacking, request["op"])
         return job(stream, request)
 
 
