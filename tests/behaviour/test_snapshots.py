@@ -132,6 +132,8 @@ def test_a_sandbox_with_a_full_disk_can_be_saved_and_forked(engine):
 
 
 @pytest.mark.slow
+@pytest.mark.unsampled
+@pytest.mark.timeout(1800)
 def test_a_sandbox_with_its_memory_nearly_full_and_many_files_can_be_saved(engine):
     box = Sandbox.create(memory_mib=512)
     many = "import os\nfor i in range(60000):\n os.makedirs(f'm/{i // 200}', exist_ok=True)\n"
