@@ -47,6 +47,7 @@ def shared(_shared, _never_the_users_own_server, monkeypatch):
     """The server that most tests share. What a test leaves in it is deleted."""
     monkeypatch.setenv("CLOCHE_HOME", str(_shared.home.root))
     yield _shared
+    monkeypatch.setenv("CLOCHE_HOME", str(_shared.home.root))
     monkeypatch.delenv("CLOCHE_URL", raising=False)
     delete_all()
     for snapshot in Snapshot.list():
