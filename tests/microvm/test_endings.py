@@ -72,3 +72,11 @@ def test_a_server_starts_though_a_qemu_does_not_answer(microvm, private, qemu_of
     assert other.run("echo fine").stdout == "fine\n"
     os.kill(pid, signal.SIGCONT)
     assert stuck.fork()[0].run("echo back").stdout == "back\n"
+
+
+def test_a_tmpfs_that_takes_all_the_memory_is_named_as_the_cause(microvm):
+    box = Sandbox.create(memory_mib=128)
+    with pytest.raises(cloche.SandboxEndedError, match="more memory"):
+        for _ in range(20):
+            box.run("mount -t tmpfs -o size=1G t /mnt; cat /dev/zero > /mnt/f", user="root")
+    assert ended(box)[0] == "out_of_memory"

@@ -29,7 +29,7 @@ def test_root_has_a_real_kernel(box):
         """set -ex
         cp /usr/bin/id mine; sudo chown root mine; sudo chmod u+s mine; [ $(./mine -u) = 0 ]
         unshare --user --map-root-user --pid --fork --mount-proc true
-        truncate -s 8M blank; sudo losetup --find blank
+        truncate -s 8M blank; mkfs.ext4 -q blank; sudo mount -o loop blank /mnt
         sudo ip link add v0 type veth peer v1; sudo modprobe bridge; sudo ip link add b0 type bridge
         ! grep -wE 'vmx|svm' /proc/cpuinfo; [ ! -e /dev/kvm ]
         """,
@@ -46,7 +46,7 @@ def test_devices_and_capabilities_are_among_a_snapshots_files(box):
 
 
 def ticks(box, line):
-    return [int(word) for word in box.run(line, user="root").stdout.split() if word.isdigit()]
+    return [int(word) for word in box.run(line).stdout.split() if word.isdigit()]
 
 
 @pytest.mark.always
@@ -67,6 +67,7 @@ def test_a_systemd_unit_runs_and_goes_on_in_a_fork_and_starts_from_files(microvm
 
     copy = Sandbox.create(snapshot=box.snapshot(memory=False))
     assert copy.run("systemctl is-active tick").stdout == "active\n"
+    eventually(lambda: ticks(copy, log.replace("-b", "")).count(1) == 2)
     assert Sandbox.create(snapshot=box.snapshot(), init="none", memory=False).run(main).exit_code
 
     greedy = "held = []\nwhile True: held.append(b'x' * (8 << 20))"

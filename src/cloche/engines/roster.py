@@ -17,8 +17,8 @@ BUILDER: Isolation = "gvisor"
 """Images are built under it on every host, so that they come out the same."""
 
 _EMULATE = (
-    "`cloche doctor` says more. For code that you trust, CLOCHE_ALLOW_EMULATION=1 runs it under "
-    "emulation, which is slow and is no security boundary."
+    "`cloche doctor` says more. For code that you trust, the operator can allow emulation, which "
+    "is slow and is no security boundary: CLOCHE_ALLOW_EMULATION=1, or microvm.allow_emulation."
 )
 
 
@@ -63,13 +63,17 @@ class Roster:
         """If it has yet to show that it works on this host."""
         return self.kvm if engine.isolation == "kvm" and not self.kvm.was_tried() else None
 
-    def check_features(self, engine: Engine, *, whole: str | None, nested: bool) -> None:
+    def check_features(
+        self, engine: Engine, *, whole: str | None, nested: bool, otherwise: str = ""
+    ) -> None:
         """`whole` names an option that needs a kernel of the guest's own."""
         needs = whole or ("the option 'nested'" if nested else None)
         if needs and not engine.whole_machine:
+            if nested and (problem := self.kvm.problem()):
+                otherwise = f"It needs KVM too, and {problem}."
             raise UnsupportedError(
                 f"{needs} needs the engine 'microvm', and this sandbox's would be {engine.name!r}",
-                "Give engine='microvm', or --engine microvm. docs/engines.md compares the two.",
+                f"Give engine='microvm', or --engine microvm. {otherwise}".strip(),
             )
         if nested and (why := engine.why_not_nested()):
             raise UnsupportedError(f"the option 'nested' can't be honoured: {why}")

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from cloche.engines.interface import Engine, Machine, MachineSpec
 from cloche.errors import ClocheError, SandboxEndedError
 from cloche.host import agent_code
-from cloche.host.channel import ANSWER_DEADLINE, Channel
+from cloche.host.channel import ANSWER_DEADLINE, Channel, decoded
 from cloche.host.replies import printable
 from cloche.wire import frames
 
@@ -31,7 +31,6 @@ ENDINGS = {
 }
 _MAX_DETAIL = 4000
 _CLOSE_ENOUGH, _CLOCK_TRIES = 0.05, 4
-_INIT_DEADLINE = 120
 # systemctl fails, rather than waits, until systemd has opened its socket.
 _AWAIT_INIT = "until [ -S /run/systemd/private ]; do sleep 0.05; done; "
 _AWAIT_INIT += "systemctl is-system-running --wait"
@@ -39,7 +38,8 @@ _AWAIT_INIT += "systemctl is-system-running --wait"
 
 def ended_error(reason: str, detail: str | None = None) -> SandboxEndedError:
     last_words = f". Its console ended with:\n{detail}\n" if detail else ""
-    return SandboxEndedError(f"the sandbox has ended: {ENDINGS.get(reason, reason)}{last_words}")
+    message = f"the sandbox has ended: {ENDINGS.get(reason, reason)}{last_words}"
+    return SandboxEndedError(message, "Create another sandbox." if reason == "deleted" else None)
 
 
 class Guest:
@@ -84,13 +84,13 @@ class Guest:
                 if time.time() - asked < _CLOSE_ENOUGH:
                     break
 
-    async def start_init(self, name: str) -> None:
-        """Precondition: no command runs. A unit that is slow to start goes on after this."""
+    async def start_init(self, name: str, patience: float) -> bool:
+        """Returns whether all its units came up in time. Precondition: no command runs."""
         await self.channel.call("start_init", name=name)
-        await self.run_quietly(["sh", "-c", _AWAIT_INIT], _INIT_DEADLINE)
+        return await self.run_quietly(["sh", "-c", _AWAIT_INIT], patience)
 
-    async def run_quietly(self, argv: Sequence[str], timeout: float = 60) -> None:
-        """As root, for its effects alone."""
+    async def run_quietly(self, argv: Sequence[str], timeout: float = 60) -> bool:
+        """As root, for its effects alone. Returns whether it succeeded."""
         request = {"cmd": argv, "user": "root", "env": {}, "stdin": False, "timeout": timeout}
         name = f"own-{secrets.token_hex(4)}"
         with contextlib.closing(self.channel.open("spawn", id=name, **request)) as stream:
@@ -101,6 +101,7 @@ class Guest:
 
             await self.channel.in_time(to_its_end(), timeout + ANSWER_DEADLINE)
         await self.channel.call("forget", id=name)
+        return decoded(stream.closing or b"").get("exit_code") == 0
 
     async def _watch(self) -> None:
         ending = await self.machine.ended()

@@ -36,6 +36,8 @@ from cloche.system.storage import (
 from cloche.system.tasks import Tasks, all_settled
 
 Env = dict[str, str]
+# A user's own unit that fails or hangs is no reason to withhold the files.
+_PATIENCE_WITH_UNITS = 120
 log = logging.getLogger(__name__)
 
 
@@ -143,7 +145,7 @@ class Host:
             await apply_layer(guest, folder / LAYER)
             if makeup.init:
                 guest.settle(key, self._factory.max_tasks)
-                await guest.start_init(makeup.init)
+                await guest.start_init(makeup.init, _PATIENCE_WITH_UNITS)
         await self._begin(key, guest, makeup, env)
 
     async def fork(self, parent_id: str, child_ids: Sequence[str]) -> None:

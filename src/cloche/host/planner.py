@@ -68,9 +68,9 @@ class Planner:
         engine, source = need.engine, saved or need.recipe
         init = None if order.init == NO_INIT else order.init or (source.init if source else None)
         nested = bool(saved and saved.nested) if order.nested is None else order.nested
-        inherited = "" if order.init else f", which the snapshot has unless init is {NO_INIT!r},"
-        whole = init and f"init={init!r}{inherited}"
-        self._roster.check_features(engine, whole=whole, nested=nested)
+        otherwise = f"Or give init={NO_INIT!r}, or --init {NO_INIT}." if init and saved else ""
+        whole = init and f"init={init!r}"
+        self._roster.check_features(engine, whole=whole, nested=nested, otherwise=otherwise)
         if not wait_for_setup and self._setup.is_pending(need):
             raise SetupPendingError("this server has yet to fetch the engine or build the image")
         build, image = await self._setup.ready(need)

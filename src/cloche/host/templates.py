@@ -18,6 +18,7 @@ from cloche.system.storage import draft_folder, publish, remove_tree
 from cloche.version import __version__
 
 MAX_TEMPLATES = 16
+_INIT_DEADLINE = 600
 log = logging.getLogger(__name__)
 
 
@@ -62,8 +63,12 @@ class Templates:
             async with destroyed_after(await self._factory.boot(makeup)) as guest:
                 guest.settle("template", self.max_tasks)
                 await guest.run_quietly(self._factory.roster[makeup.isolation].warm_up)
-                if makeup.init:
-                    await guest.start_init(makeup.init)
+                # Or every sandbox of this makeup would be born with the same failure.
+                if makeup.init and not await guest.start_init(makeup.init, _INIT_DEADLINE):
+                    raise EngineError(
+                        f"a unit of {makeup.init} failed, or took over {_INIT_DEADLINE} s to start",
+                        "Try again when the host is less busy, or with more memory_mib.",
+                    )
                 async with guest.channel.held():
                     await guest.machine.checkpoint(draft)
             await asyncio.to_thread(publish, draft, path)

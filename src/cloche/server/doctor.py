@@ -119,7 +119,7 @@ def _choice(home: Home) -> Finding:
     kvm = Probation(home.kvm_verdict)
     if problem := kvm.problem():
         again = f"To try again, remove {kvm.path} and run `cloche server stop`."
-        remedy = again if kvm.was_tried() else "The engine microvm needs KVM: see docs/engines.md."
+        remedy = again if kvm.was_tried() else "docs/engines.md says what microvm needs."
         level: Level = "warning" if kvm.was_tried() else "ok"
         return Finding("engine", level, f"gvisor is the default, because {problem}", remedy)
     state = "KVM works" if kvm.was_tried() else "KVM looks usable. The first sandbox will try it"

@@ -26,7 +26,7 @@ _KERNEL_ARGUMENTS = (
     *("nowatchdog", "rcupdate.rcu_cpu_stall_suppress=1"),
     # Either would touch pages that the guest has no use for, and so take them from the host.
     *("init_on_alloc=0", "transparent_hugepage=madvise"),
-    *("systemd.getty_auto=no", "systemd.show_status=error"),
+    *("systemd.getty_auto=no", "systemd.show_status=no"),
 )
 
 

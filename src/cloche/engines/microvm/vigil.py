@@ -55,5 +55,7 @@ def why_qemu_left(events: Events, console: str) -> Reason:
         return "engine_exited"
     # With panic=-1 a panic is a reset, as a reboot is.
     if events.shutdown == "guest-reset" and "Kernel panic" in console:
+        if "deadlocked on memory" in console:
+            return "out_of_memory"
         return "agent_exited" if "Attempted to kill init" in console else "kernel_panic"
     return "powered_off"

@@ -50,10 +50,9 @@ class ThisPlatform(Platform):
         self.set_clock(request)
         limit_tasks_per_user(request["max_tasks"])
         tell(f"{COMMANDS}/pids.max", str(request["max_tasks"] + SPARE_TASKS))
-        before = systemd.machine_id() if systemd.is_running() else None
+        before = systemd.machine_id()
         identity.take(request["hostname"])
-        if before:
-            systemd.follow_identity(children, before)
+        systemd.follow_identity(children, before)
 
     def set_clock(self, request: Message) -> Message:
         """It stands still while the machine does. The host's time is older than it looks."""

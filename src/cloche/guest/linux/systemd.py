@@ -14,15 +14,7 @@ from cloche.guest.root import CGROUPS
 from cloche.guest.small_files import read, tell
 
 _PROGRAM = "/lib/systemd/systemd"
-# journald has kept the machine id and the boot id that it started with, and journalctl looks
-# only for the present ones.
-_RENEW = """
-systemctl --quiet is-active systemd-journald || exit
-for folder in /run/log/journal /var/log/journal; do
-    mv -T "$folder/$0" "$folder/$(cat /etc/machine-id)"
-done
-systemctl restart systemd-journald
-"""
+_JOURNALS = ("/run/log/journal", "/var/log/journal")
 
 
 def start() -> None:
@@ -51,8 +43,16 @@ def machine_id() -> str:
 
 
 def follow_identity(children: Children, old_machine_id: str) -> None:
+    """journalctl looks only for the present machine id and boot id, and journald keeps the old."""
+    for folder in _JOURNALS if old_machine_id.isalnum() else ():
+        try:
+            os.rename(f"{folder}/{old_machine_id}", f"{folder}/{machine_id()}")
+        except OSError:
+            pass
+    if not is_running():
+        return
     children.spawn(
-        ["/bin/sh", "-c", _RENEW, old_machine_id],
+        ["systemctl", "try-restart", "systemd-journald"],
         account=(account := accounts.find("root")),
         cwd="/",
         env=account.environment(),

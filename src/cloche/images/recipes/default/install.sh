@@ -36,7 +36,7 @@ apt-get check
 ldconfig
 cd /
 
-useradd --create-home --uid 1000 --shell /bin/bash --groups sudo user
+useradd --create-home --uid 1000 --shell /bin/bash --groups sudo,systemd-journal user
 chmod 755 /home/user
 echo '%sudo ALL=(ALL:ALL) NOPASSWD: ALL' > /etc/sudoers.d/cloche
 chmod 440 /etc/sudoers.d/cloche
@@ -53,7 +53,8 @@ printf 'Types: deb\nURIs: %s\nSuites: %s\nComponents: main\nSigned-By: %s\n' \
 : > /etc/machine-id
 
 # For init="systemd". Nobody logs in on the console, and /tmp stays on the disk.
-for unit in getty.target serial-getty@.service tmp.mount apt-daily.timer apt-daily-upgrade.timer; do
+for unit in getty.target serial-getty@.service tmp.mount apt-daily.timer apt-daily-upgrade.timer \
+    e2scrub_all.timer e2scrub_reap.service; do
     ln -sf /dev/null "/etc/systemd/system/$unit"
 done
 mkdir -p /var/lib/dbus
