@@ -109,3 +109,8 @@ def test_nested_gives_kvm_or_is_refused_by_name(box):
     else:
         assert (inner.nested, box.isolation) == (True, "kvm")
         inner.run("exec 3<> /dev/kvm", check=True)
+
+
+def test_a_guest_with_memory_above_4_gib_has_all_of_its_size(microvm):
+    (box,) = Sandbox.create(memory_mib=4096).fork()
+    assert box.run(["free", "-m"]).stdout.splitlines()[1].split()[1] == "4096"
