@@ -25,7 +25,8 @@ _KERNEL_ARGUMENTS = (
     # A guest that waits for a busy host is not stuck.
     *("nowatchdog", "rcupdate.rcu_cpu_stall_suppress=1"),
     # Either would touch pages that the guest has no use for, and so take them from the host.
-    *("init_on_alloc=0", "transparent_hugepage=madvise"),
+    # Huge pages would also have the kernel hold back a tenth of a small guest's memory.
+    *("init_on_alloc=0", "transparent_hugepage=never"),
     # No device needs the 64 MiB of bounce buffers that a guest of over 3 GiB would set aside.
     "swiotlb=noforce",
     *("systemd.getty_auto=no", "systemd.show_status=no"),
