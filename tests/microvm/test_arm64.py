@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import secrets
 
 import pytest
 
@@ -39,7 +40,7 @@ async def make_build_and_image(assets, image):
 
 async def output_of(guest, line):
     guest.settle("arm", 1024)
-    request = {"id": "it", "cmd": line, "user": "root", "env": {}, "stdin": False}
+    request = {"id": secrets.token_hex(4), "cmd": line, "user": "root", "env": {}, "stdin": False}
     said = b""
     with contextlib.closing(guest.channel.open("spawn", **request)) as stream:
         while frame := await stream.receive():
