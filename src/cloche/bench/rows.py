@@ -48,7 +48,7 @@ class Comparer:
         ours: Callable[[], float],
         baseline: str,
         theirs: Callable[[], float],
-        target: float | None,
+        target: float,
     ) -> Row:
         sides: dict[Callable[[], float], list[float]] = {ours: [], theirs: []}
         for _ in range(self.samples + 1):
@@ -65,8 +65,8 @@ class Comparer:
             bare_p50=round(bare_p50, 1),
             bare_p99=round(bare_p99, 1),
             ratio=round(p50 / bare_p50, 3),
-            target=f"<= {target}x" if target else None,
-            met=p50 / bare_p50 <= target if target else None,
+            target=f"<= {target}x",
+            met=p50 / bare_p50 <= target,
         )
 
 

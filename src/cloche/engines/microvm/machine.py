@@ -101,10 +101,12 @@ class MicrovmMachine:
     async def _launch(self, state: Path | None) -> None:
         plan, folder = self.plan, self._folder
         with Descriptors() as files:
-            memory, source = files.open(state or Path(os.devnull), os.O_RDONLY), plan.cold()
+            memory = files.open(state or Path(os.devnull), os.O_RDONLY)
             if state:
                 layout = memory_file.read_layout(memory, self.footprint.record.ram_bytes)
                 source = plan.restoring(layout.pages)
+            else:
+                source = plan.cold()
             # QEMU holds the other end of each FIFO too, so it notices nothing when a server goes.
             for name in (hardware.TO_AGENT, hardware.FROM_AGENT):
                 files.give(files.open(folder / name, os.O_RDWR))
