@@ -75,8 +75,14 @@ def test_a_server_starts_though_a_qemu_does_not_answer(microvm, private, qemu_of
 
 
 def test_a_tmpfs_that_takes_all_the_memory_is_named_as_the_cause(microvm):
-    box = Sandbox.create(memory_mib=128)
-    with pytest.raises(cloche.SandboxEndedError, match="more memory"):
-        for _ in range(20):
-            box.run("mount -t tmpfs -o size=1G t /mnt; cat /dev/zero > /mnt/f", user="root")
-    assert ended(box)[0] == "out_of_memory"
+    """Whether the kernel finds a command to kill, or only the agent, is a matter of timing."""
+    box, line = Sandbox.create(memory_mib=128), "cat /dev/zero >> /mnt/f"
+    box.run("mount -t tmpfs -o size=1G t /mnt", user="root", check=True)
+    try:
+        for _ in range(12):
+            assert box.run(line, user="root").end_reason == "out_of_memory"
+    except cloche.SandboxEndedError:
+        assert ended(box)[0] == "out_of_memory"
+    else:
+        box.files.remove("/mnt/f")
+        assert box.run("echo fine").stdout == "fine\n"

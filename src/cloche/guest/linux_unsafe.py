@@ -10,6 +10,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 MS_BIND, MS_REC = 0x1000, 0x4000
 _MNT_DETACH, _RLIMIT_NPROC, _RLIMIT_NOFILE, _PR_SET_CHILD_SUBREAPER = 2, 6, 7, 36
+_MCL_CURRENT, _MCL_FUTURE, _MCL_ONFAULT = 1, 2, 4
 _SETGROUPS, _SETRESGID, _SETRESUID, _PIVOT_ROOT = {
     "x86_64": (116, 119, 117, 155),
     "aarch64": (159, 149, 147, 41),
@@ -50,6 +51,11 @@ def limit_tasks_per_user(count: int) -> None:
 
 def limit_open_files(count: int) -> None:
     _checked(_libc.setrlimit(_RLIMIT_NOFILE, struct.pack("2L", count, count)))
+
+
+def stay_in_memory() -> None:
+    """Each page that this process has touched, or will. Its children are not bound."""
+    _checked(_libc.mlockall(_MCL_CURRENT | _MCL_FUTURE | _MCL_ONFAULT))
 
 
 def adopt_orphans() -> None:

@@ -9,9 +9,9 @@ import time
 from cloche.guest import identity, root
 from cloche.guest.children import Children
 from cloche.guest.family import SPARE_TASKS
-from cloche.guest.linux import machine, systemd
+from cloche.guest.linux import machine, systemd, thrash
 from cloche.guest.linux.family import COMMANDS, LinuxFamily
-from cloche.guest.linux_unsafe import limit_tasks_per_user
+from cloche.guest.linux_unsafe import limit_tasks_per_user, stay_in_memory
 from cloche.guest.loop import Loop
 from cloche.guest.platform import Platform
 from cloche.guest.refusal import Refusal
@@ -39,6 +39,7 @@ class ThisPlatform(Platform):
         self._random = os.open("/dev/urandom", os.O_WRONLY)
         # The port never breaks, so with no server to read it a write would wait for the next one.
         os.set_blocking(1, False)
+        thrash.watch(loop)
         _go_first()
 
     def new_family(self, name: str) -> LinuxFamily:
@@ -72,5 +73,6 @@ class ThisPlatform(Platform):
 
 def _go_first() -> None:
     """After a restore, and in a fork bomb, the agent must not wait its turn. Children do."""
+    stay_in_memory()
     os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
     os.setpriority(os.PRIO_PROCESS, 0, -15)
