@@ -85,6 +85,12 @@ def test_clones_differ_in_identity_and_randomness(box):
     assert len(drawn) == 3
 
 
+def test_fifos_in_place_of_its_identity_do_not_hang_a_clone(box):
+    box.run("cd /etc; rm hosts machine-id; mkfifo hosts machine-id", user="root", check=True)
+    (child,) = box.fork()
+    assert child.run(["uname", "-n"]).stdout == f"{child.id}\n"
+
+
 @pytest.mark.core
 def test_a_clones_clock_is_right(box):
     snapshot = box.snapshot()

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+
 from cloche.guest.refusal import Refusal
+from cloche.guest.small_files import read
 
 DEFAULT_USER = "user"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -48,9 +51,5 @@ def find(user: str | None) -> Account:
 
 
 def _rows(path: str, width: int) -> list[list[str]]:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            lines = file.read().decode(errors="surrogateescape").splitlines()
-    except OSError:
-        return []
+    lines = os.fsdecode(read(path)).splitlines()
     return [row for line in lines if len(row := line.split(":")) == width]

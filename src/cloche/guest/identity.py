@@ -6,7 +6,7 @@ import _socket
 import os
 
 from cloche.guest.linux_unsafe import MS_BIND, mount
-from cloche.guest.small_files import write
+from cloche.guest.small_files import read, write
 
 _BOOT_ID = "/.cloche/agent/boot_id"
 _OWN_LINE = "127.0.1.1\t"
@@ -27,8 +27,8 @@ def take(hostname: str) -> None:
         write(_BOOT_ID, "-".join(parts) + "\n")
         write("/etc/machine-id", os.urandom(16).hex() + "\n")
         write("/etc/hostname", hostname + "\n")
-        with open("/etc/hosts", errors="surrogateescape") as file:
-            lines = [line for line in file.read().splitlines() if not line.startswith(_OWN_LINE)]
+        hosts = os.fsdecode(read("/etc/hosts")).splitlines()
+        lines = [line for line in hosts if not line.startswith(_OWN_LINE)]
         write("/etc/hosts", "\n".join([*lines, f"{_OWN_LINE}{hostname}\n"]))
     except OSError:
         # A full disk, or a user who removed these files, must not make a sandbox unforkable.

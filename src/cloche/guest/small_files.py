@@ -8,10 +8,15 @@ import os
 def read(path: str) -> bytes:
     """Nothing, if it can't be read."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read()
+        with open(path, "rb", buffering=0, opener=_without_waiting) as file:
+            return file.read() or b""
     except OSError:
         return b""
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    """Root may have put a FIFO there."""
+    return os.open(path, flags | os.O_NONBLOCK)
 
 
 def tell(path: str, word: str) -> None:
