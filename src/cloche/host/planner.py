@@ -112,4 +112,5 @@ class Planner:
 
     async def _try(self, makeup: Makeup) -> None:
         async with destroyed_after(await self._templates.restore(makeup)) as guest:
-            await guest.run_quietly(["true"])
+            if not await guest.run_quietly(["true"]):
+                raise GuestError("its guest could not run `true`")
