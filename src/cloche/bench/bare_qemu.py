@@ -14,11 +14,10 @@ from pathlib import Path
 from cloche.engines.footprint import Footprints
 from cloche.engines.interface import Isolation, MachineSpec, Size
 from cloche.engines.microvm.accelerator import EMULATION, KVM
-from cloche.engines.microvm.descriptors import CHECKPOINT_SET, Descriptors, name_of_set
+from cloche.engines.microvm.descriptors import CHECKPOINT_SET, Descriptors
 from cloche.engines.microvm.engine import MicrovmEngine
 from cloche.engines.microvm.machine import MicrovmMachine
-from cloche.engines.microvm.memory_file import START
-from cloche.engines.microvm.migration import Migration
+from cloche.engines.microvm.migration import URI, Migration
 from cloche.errors import EngineError
 from cloche.host import agent_code
 from cloche.host.guest import Guest
@@ -109,7 +108,7 @@ class BareQemu(contextlib.ExitStack):
             await call("add-fd", {"fdset-id": CHECKPOINT_SET}, [fd])
         started, events.migration = time.perf_counter(), None
         await call("stop")
-        await call("migrate", {"uri": f"file:{name_of_set(CHECKPOINT_SET)},offset={START}"})
+        await call("migrate", URI)
         await machine.monitor.until(lambda: events.migration in ("completed", "failed"))
         spent = time.perf_counter() - started
         if events.migration == "failed":

@@ -47,6 +47,6 @@ def measure_all(
             run(0, gvisor.without_pool(runsc, compare), files)
         else:
             with BareQemu(build, image, scratch, isolation) as qemu:
-                run(2, microvm.with_pool(samples))
+                run(2, microvm.with_pool(compare))
                 run(0, microvm.without_pool(qemu, compare, Home(scratch / "pool-0")), files)
     return rows

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from cloche import Sandbox
 from cloche.bench.bare_qemu import BareQemu
 from cloche.bench.rows import Comparer, Row, alone, create_and_run, timed, until_it_answers
-from cloche.bench.servers import wait_until_quiet
 from cloche.engines.interface import Size
 from cloche.home import Home
 from cloche.host.sandbox import RECORD, SandboxRecord
@@ -20,23 +19,15 @@ _MAX_PRIVATE_MIB = 40
 _SETTLING = 4
 
 
-def _repeated(measure: str, samples: int, sample: Callable[[], float]) -> Row:
-    times = []
-    for _ in range(samples + 1):
-        wait_until_quiet()
-        times.append(1000 * sample())
-    return alone(measure, "ms", times[1:])
-
-
-def with_pool(samples: int) -> Iterator[Row]:
-    yield _repeated("create + true, from the pool", samples, create_and_run)
+def with_pool(compare: Comparer) -> Iterator[Row]:
+    yield compare.by_itself("create + true, from the pool", create_and_run)
 
 
 def without_pool(qemu: BareQemu, compare: Comparer, home: Home) -> Iterator[Row]:
     with Sandbox.create() as box:
         size = Size(box.cpus, box.memory_mib, box.disk_mib)
-        yield _repeated("run true", compare.samples, lambda: timed(lambda: box.run(["true"])))
-        yield _repeated("fork, idle", compare.samples, lambda: until_it_answers(_fork_of(box)))
+        yield compare.by_itself("run true", lambda: timed(lambda: box.run(["true"], check=True)))
+        yield compare.by_itself("fork, idle", lambda: until_it_answers(_fork_of(box)))
         for kind, make in (("clone", Sandbox.create), ("fork", _fork_of(box))):
             sizes = [_private_mib(home, make) for _ in range(max(compare.samples // 10, 1))]
             yield alone(f"private memory of an idle {kind}", "MiB", sizes, _MAX_PRIVATE_MIB)

@@ -42,6 +42,18 @@ def timed(work: Callable[[], object]) -> float:
 class Comparer:
     samples: int
 
+    def _in_turns(self, *sides: Callable[[], float]) -> list[list[float]]:
+        """Each side's times in milliseconds, less its first."""
+        times: list[list[float]] = [[] for _ in sides]
+        for _ in range(self.samples + 1):
+            for sample, own in zip(sides, times, strict=True):
+                wait_until_quiet()
+                own.append(1000 * sample())
+        return [own[1:] for own in times]
+
+    def by_itself(self, measure: str, sample: Callable[[], float]) -> Row:
+        return alone(measure, "ms", self._in_turns(sample)[0])
+
     def __call__(
         self,
         measure: str,
@@ -50,12 +62,7 @@ class Comparer:
         theirs: Callable[[], float],
         target: float,
     ) -> Row:
-        sides: dict[Callable[[], float], list[float]] = {ours: [], theirs: []}
-        for _ in range(self.samples + 1):
-            for sample, times in sides.items():
-                wait_until_quiet()
-                times.append(1000 * sample())
-        (p50, p99), (bare_p50, bare_p99) = (percentiles(times[1:]) for times in sides.values())
+        (p50, p99), (bare_p50, bare_p99) = map(percentiles, self._in_turns(ours, theirs))
         return Row(
             measure=measure,
             unit="ms",

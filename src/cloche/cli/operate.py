@@ -125,8 +125,7 @@ def bench(
     from cloche.bench.measures import measure_all
 
     body = {"engine": engine or chosen_engine(), "throwaway": True}
-    connection.set_up(body)
-    made = connection.call("POST", "/v1/sandboxes", body=body)
+    made = connection.create_sandbox(body)
     connection.call("DELETE", f"/v1/sandboxes/{made['id']}")
     note(f"measuring {made['engine']}, with the isolation {made['isolation']}")
     rows = [vars(row) for row in measure_all(home, made["isolation"], samples, note)]

@@ -11,6 +11,7 @@ from functools import partial
 from cloche.guest import accounts
 from cloche.guest.backlog import Backlog
 from cloche.guest.children import Children
+from cloche.guest.family import signal_all
 from cloche.guest.feed import Feed
 from cloche.guest.link import Stream
 from cloche.guest.loop import READ, Loop
@@ -107,7 +108,7 @@ class Command:
     def signal(self, number: int) -> None:
         """To its process group, as a terminal would send it."""
         if not self.outcome:
-            _signal(-self.pid, number)
+            signal_all({-self.pid}, number)
 
     def _time_out(self) -> None:
         self.family.kill("timeout")
@@ -172,10 +173,3 @@ def _argv(cmd: str | list[str]) -> list[str]:
 
 def _home(account: accounts.Account) -> str:
     return account.home if os.path.isdir(account.home) else "/"
-
-
-def _signal(target: int, number: int) -> None:
-    try:
-        os.kill(target, number)
-    except ProcessLookupError:
-        pass

@@ -38,3 +38,11 @@ class Family:
 
     def pids(self) -> set[int]:
         return {int(word) for word in read(f"{self.folder}/cgroup.procs").split()} - {os.getpid()}
+
+
+def signal_all(pids: set[int], number: int) -> None:
+    for pid in pids:
+        try:
+            os.kill(pid, number)
+        except ProcessLookupError:
+            pass

@@ -35,7 +35,8 @@ class Assets:
     def fetched(self, engine: str) -> str | None:
         """The digest of the engine's build from Debian."""
         digests = [_read(self.root / f"{engine}.json").build]
-        digests += [_read(path).runsc for path in self.root.glob("default-*.json")]
+        if engine == "gvisor":
+            digests += [_read(path).runsc for path in self.root.glob("default-*.json")]
         return next((d for d in digests if d and (self.builds[engine] / d).exists()), None)
 
     def mark_built(self, recipe: Recipe, digest: str) -> None:

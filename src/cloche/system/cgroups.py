@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,11 +45,11 @@ class Cgroup:
         for name in ["memory.max"] if self.version == 2 else v1:
             self._write_if_present("memory", name, size)
 
-    def entry_files(self) -> list[Path]:
-        """A single-threaded process joins by writing 0 to each of these."""
+    def steps_to_join(self) -> list[str]:
+        """Shell commands by which the shell moves itself in."""
         # Moving one thread through v1's `tasks` skips a kernel lock that takes tens of ms to get.
         name = "cgroup.procs" if self.version == 2 else "tasks"
-        return [folder / name for folder in self._distinct()]
+        return [f"echo 0 > {shlex.quote(str(folder / name))}" for folder in self._distinct()]
 
     def threads(self) -> set[int]:
         name = "cgroup.threads" if self.version == 2 else "tasks"

@@ -17,7 +17,7 @@ from cloche.client.messages import Json
 from cloche.client.progress import setup_display
 from cloche.client.runners import AsyncRunner
 from cloche.environment import emulation_is_allowed
-from cloche.errors import ClocheError, ServerUnavailableError
+from cloche.errors import ClocheError, ServerUnavailableError, SetupPendingError
 
 PATIENCE = 30
 # Event streams carry a heartbeat every 15 s. Other requests take as long as they take.
@@ -134,8 +134,12 @@ class AsyncConnection:
                         raise messages.error_in(event)
                     yield event
 
-    async def set_up(self, options: Mapping[str, object]) -> None:
+    async def create_sandbox(self, options: Mapping[str, object]) -> Json:
+        """Shows the set-up, if one is needed."""
+        with contextlib.suppress(SetupPendingError):
+            return await self.call("POST", "/v1/sandboxes", body=options)
         with setup_display() as show:
             async for event in self.events("POST", "/v1/setup", body=options):
                 if event["type"] == "progress":
                     show(event["step"], event["done"])
+        return await self.call("POST", "/v1/sandboxes", body=options)

@@ -15,7 +15,7 @@ from cloche.client._async.snapshot import AsyncSnapshot
 from cloche.client.endpoint import chosen_engine
 from cloche.client.messages import Command, Json, segment
 from cloche.client.runners import AsyncRunner
-from cloche.errors import NameTakenError, SandboxNotFoundError, SetupPendingError
+from cloche.errors import NameTakenError, SandboxNotFoundError
 from cloche.results import Result
 
 _ALL = "/v1/sandboxes"
@@ -100,10 +100,7 @@ class AsyncSandbox:
             **others,
         }
         connection = AsyncConnection()
-        with contextlib.suppress(SetupPendingError):
-            return cls(connection, await connection.call("POST", _ALL, body=body))
-        await connection.set_up(body)
-        return cls(connection, await connection.call("POST", _ALL, body=body))
+        return cls(connection, await connection.create_sandbox(body))
 
     @classmethod
     async def get(cls, id_or_name: str) -> AsyncSandbox:

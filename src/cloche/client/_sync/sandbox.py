@@ -16,7 +16,7 @@ from cloche.client._sync.snapshot import Snapshot
 from cloche.client.endpoint import chosen_engine
 from cloche.client.messages import Command, Json, segment
 from cloche.client.runners import SyncRunner
-from cloche.errors import NameTakenError, SandboxNotFoundError, SetupPendingError
+from cloche.errors import NameTakenError, SandboxNotFoundError
 from cloche.results import Result
 
 _ALL = "/v1/sandboxes"
@@ -101,10 +101,7 @@ class Sandbox:
             **others,
         }
         connection = Connection()
-        with contextlib.suppress(SetupPendingError):
-            return cls(connection, connection.call("POST", _ALL, body=body))
-        connection.set_up(body)
-        return cls(connection, connection.call("POST", _ALL, body=body))
+        return cls(connection, connection.create_sandbox(body))
 
     @classmethod
     def get(cls, id_or_name: str) -> Sandbox:

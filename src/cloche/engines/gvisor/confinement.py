@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-import shlex
 
 from cloche.engines.interface import MachineSpec
 from cloche.system.cgroups import Cgroup
@@ -27,8 +26,7 @@ def launcher(cgroup: Cgroup, cpus: int) -> list[str]:
     allowed = sorted(os.sched_getaffinity(0))
     first = next(_turn) * cpus
     chosen = {allowed[(first + step) % len(allowed)] for step in range(cpus)}
-    steps = [f"echo 0 > {shlex.quote(str(path))}" for path in cgroup.entry_files()]
-    steps += ["mount --no-mtab --all --fstab fstab", 'exec "$@"']
+    steps = [*cgroup.steps_to_join(), "mount --no-mtab --all --fstab fstab", 'exec "$@"']
     as_user = ["--map-current-user", "--keep-caps"] if os.geteuid() else []
     pinned = ["taskset", "-c", ",".join(map(str, chosen))] if len(chosen) < len(allowed) else []
     return [*pinned, "unshare", "--mount", *as_user, "sh", "-c", " && ".join(steps), "sh"]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import shlex
 from functools import cache
 from pathlib import Path
 
@@ -55,8 +54,7 @@ def command(build: Path, cgroup: Cgroup, files: Descriptors, report: int) -> lis
     """What goes before QEMU's arguments. bwrap writes QEMU's pid to `report`, as JSON."""
     files.callback(os.close, rules := os.memfd_create("seccomp"))
     os.pwrite(rules, system_call_filter(), 0)
-    steps = [f"echo 0 > {shlex.quote(str(path))}" for path in cgroup.entry_files()]
-    argv = ["/bin/sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh"]
+    argv = ["/bin/sh", "-c", " && ".join([*cgroup.steps_to_join(), 'exec "$@"']), "sh"]
     argv += [*bundled(build / "tools", "bwrap"), *(f"--unshare-{kind}" for kind in _NAMESPACES)]
     argv += ["--as-pid-1", "--new-session", "--clearenv", "--hostname", "qemu"]
     argv += ["--ro-bind", str(build), str(BUILD), "--remount-ro", "/", "--chdir", "/"]

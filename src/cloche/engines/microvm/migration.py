@@ -19,7 +19,7 @@ from cloche.engines.microvm.memory_file import START
 from cloche.engines.microvm.monitor import NONSENSE, Message, Monitor, MonitorError
 
 _OVER = ("completed", "failed", "cancelled")
-_URI = {"uri": f"file:{name_of_set(CHECKPOINT_SET)},offset={START}"}
+URI = {"uri": f"file:{name_of_set(CHECKPOINT_SET)},offset={START}"}
 # Bytes a second. QEMU looks at its limit every 100 ms.
 _CRAWL, _UNLIMITED = 10, 1 << 50
 _ANY_DOWNTIME = 2_000_000
@@ -110,7 +110,7 @@ class Migration:
                 call("migrate-set-parameters", {"max-bandwidth": rate, "downtime-limit": 0}),
                 call("add-fd", {"fdset-id": CHECKPOINT_SET}, [files.open(path, flags)]),
             )
-        await call(command, _URI)
+        await call(command, URI)
 
     async def _reach(self, status: str) -> None:
         await self._monitor.until(lambda: self._events.migration in (status, *_OVER))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import signal
 
-from cloche.guest.family import Family
+from cloche.guest.family import Family, signal_all
 from cloche.guest.root import CGROUPS
 from cloche.guest.small_files import read, tell
 
@@ -22,11 +22,11 @@ class GvisorFamily(Family):
         done: set[int] = set()
         while fresh := self.pids() - done:
             done |= fresh
-            _signal_all(fresh, signal.SIGKILL)
+            signal_all(fresh, signal.SIGKILL)
 
     def announce_resize(self) -> None:
         # gVisor may not know the foreground group.
-        _signal_all(self.pids(), signal.SIGWINCH)
+        signal_all(self.pids(), signal.SIGWINCH)
 
     def remove_if_empty(self) -> bool:
         if tasks(self):
@@ -36,14 +36,6 @@ class GvisorFamily(Family):
         except OSError:
             return not os.path.isdir(self.folder)
         return True
-
-
-def _signal_all(pids: set[int], number: int) -> None:
-    for pid in pids:
-        try:
-            os.kill(pid, number)
-        except ProcessLookupError:
-            pass
 
 
 def tasks(family: Family) -> int:
