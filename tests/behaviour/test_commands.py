@@ -170,6 +170,6 @@ def test_kill_ends_a_tree_that_is_in_the_middle_of_forking(engine, install):
     for _ in range(6):
         with Sandbox.create() as box:
             process = box.start("f() { f | f & }; f")
-            eventually(lambda: int(box.run("pgrep -c bash; true").stdout) > 4)
+            eventually(lambda: int(box.run("pgrep -c bash; true", user="root").stdout) > 4)
             process.kill()
-            eventually(lambda: box.run("pgrep -c bash; true").stdout == "1\n")
+            eventually(lambda: box.run("pgrep -c bash; true", user="root").stdout == "1\n")
