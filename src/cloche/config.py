@@ -7,7 +7,15 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    IPvAnyAddress,
+    ValidationError,
+)
 
 from cloche.errors import ConfigError
 
@@ -55,6 +63,26 @@ class LimitSettings(_Section):
     output_mib: int = Field(64, ge=8, le=1 << 20)
 
 
+def _as_a_list(given: object) -> object:
+    return [given] if isinstance(given, str) else given
+
+
+Texts = Annotated[list[str], BeforeValidator(_as_a_list)]
+
+
+class NetworkSettings(_Section):
+    """The gateway checks the rules and the proxy."""
+
+    allow_private: Texts = []
+    packages: Texts = []
+    proxy: str | None = None
+    no_proxy: Texts | None = None
+    ca_file: AbsolutePath | None = None
+    source_address: Annotated[list[IPvAnyAddress], BeforeValidator(_as_a_list)] = []
+    max_connections: int = Field(2048, ge=1, le=3000)
+    max_mb_per_s: float | None = Field(None, gt=0, allow_inf_nan=False)
+
+
 class TlsSettings(_Section):
     certificate: AbsolutePath | None = None
     key: AbsolutePath | None = None
@@ -64,6 +92,7 @@ class Config(_Section):
     debian: DebianSettings = DebianSettings()
     gvisor: GvisorSettings = GvisorSettings()
     microvm: MicrovmSettings = MicrovmSettings()
+    network: NetworkSettings = NetworkSettings()
     pool: PoolSettings = PoolSettings()
     limits: LimitSettings = LimitSettings()
     tls: TlsSettings = TlsSettings()

@@ -69,6 +69,11 @@ class ImageNotFoundError(NotFoundError):
     default_hint = "Leave the image out to get the default one."
 
 
+class SecretNotFoundError(NotFoundError):
+    code = "secret_not_found"
+    default_hint = "`cloche secret ls` lists the secrets, and `cloche secret set` makes one."
+
+
 class ProcessNotFoundError(NotFoundError):
     code = "process_not_found"
     default_hint = "`box.processes()` and `cloche show BOX` list the commands."

@@ -19,15 +19,16 @@ class Tasks:
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run work that nobody awaits. A failure is logged."""
-        task = self._own(work)
+        task = self.own(work)
         task.add_done_callback(_log_failure)
         return task
 
     async def finish(self, work: Coroutine[Any, Any, T]) -> T:
         """Await work that goes on to its end even if the caller is cancelled."""
-        return await asyncio.shield(self._own(work))
+        return await asyncio.shield(self.own(work))
 
-    def _own(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def own(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Run work whose failure is for those who await it."""
         task = asyncio.create_task(work)
         self._running.add(task)
         task.add_done_callback(self._running.discard)

@@ -1,0 +1,1 @@
+"""HTTP that the gateway reads: either version on either side, with bodies that stream."""

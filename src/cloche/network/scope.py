@@ -1,0 +1,92 @@
+"""What one sandbox's connections share: what it may do now, and what it is doing."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cloche.network.commons import Commons
+from cloche.network.dialer import Dialer, Reach, explained
+from cloche.network.http.replay import Budget
+from cloche.network.logbook import Entry, Logbook
+from cloche.network.meter import Meter
+from cloche.network.policy.document import Policy
+from cloche.network.policy.hosts import Target, Url
+from cloche.network.policy.judge import Judge, Refused
+from cloche.network.secrets.credential import Credential
+
+
+@dataclass(frozen=True)
+class Grant:
+    """What a sandbox is given. `identity` is the claims about it that a handler gets."""
+
+    policy: Policy = field(default_factory=Policy)
+    secrets: Sequence[Credential] = ()
+    identity: Mapping[str, object] = field(default_factory=dict)
+    reach: Reach | None = None
+
+
+class Scope:
+    def __init__(self, commons: Commons, folder: Path) -> None:
+        self.commons, self.sandbox_id, self.grant = commons, folder.name, Grant()
+        self.dialer = Dialer(commons.uplink, commons.judge(self.grant.policy, ()))
+        self.handlers_dialer = Dialer(commons.uplink, commons.dialer.judge)
+        self.logbook, self.meter, self.budget = Logbook(folder), Meter(), Budget()
+        self.http2_connections = 0
+        self._leases: dict[Callable[[], object], tuple[Entry, asyncio.Task[object]]] = {}
+
+    @property
+    def judge(self) -> Judge:
+        return self.dialer.judge
+
+    @property
+    def max_connections(self) -> int:
+        most = self.commons.settings.max_connections
+        return min(self.grant.policy.max_connections or most, most)
+
+    def secrets_for(self, target: Target) -> list[Credential]:
+        return [each for each in self.grant.secrets if each.covers(target)]
+
+    def change(self, grant: Grant, image_sources: Sequence[Url]) -> None:
+        """Cuts all that is under way and would not be begun now."""
+        self.grant, self.dialer.reach = grant, grant.reach
+        self.dialer.judge = self.commons.judge(grant.policy, image_sources)
+        self.dialer.most = self.handlers_dialer.most = self.max_connections
+        rates = (grant.policy.max_mb_per_s, self.commons.settings.max_mb_per_s)
+        self.meter.limit(min(filter(None, rates), default=None))
+        for check, (entry, task) in list(self._leases.items()):
+            try:
+                check()
+            except Refused as refusal:
+                entry.error = f"it was cut: {refusal}"
+                task.cancel()
+        self.dialer.review()
+
+    @contextlib.contextmanager
+    def logged(
+        self, entry: Entry, counts: Callable[[], tuple[int, int]], check: Callable[[], object]
+    ) -> Iterator[None]:
+        """This task is cancelled if, after a change, `check` raises Refused."""
+        task = asyncio.current_task()
+        assert task
+        self._leases[check] = (entry, task)
+        try:
+            with self.logbook.following(entry, counts), noting_failure(entry):
+                yield
+        finally:
+            del self._leases[check]
+
+
+@contextlib.contextmanager
+def noting_failure(entry: Entry) -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        entry.judged(refusal.verdict)
+        raise
+    except OSError as error:
+        entry.error = entry.error or explained(error)
+        raise
