@@ -7,10 +7,10 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from cloche.wire import frames
 from cloche.wire.frames import ProtocolError
-from cloche.wire.session import WINDOW, Session
+from cloche.wire.session import MAX_WIDENED, NARROW_WINDOW, WINDOW, Session
 
 EPOCH, NEXT = b"12345678", b"abcdefgh"
-any_frame = st.tuples(st.integers(1, 9), st.integers(0, 2**32 - 1), st.binary(max_size=100))
+any_frame = st.tuples(st.integers(1, 10), st.integers(0, 2**32 - 1), st.binary(max_size=100))
 
 
 @given(st.lists(any_frame), st.integers(1, 50))
@@ -43,7 +43,7 @@ def test_a_greeting_is_found_after_any_noise_in_bounded_memory(noise, step):
 
 
 @given(
-    st.lists(st.tuples(st.integers(0, 10), st.integers(0, 4), st.binary(max_size=6))), st.binary()
+    st.lists(st.tuples(st.integers(0, 11), st.integers(0, 4), st.binary(max_size=6))), st.binary()
 )
 def test_whatever_a_guest_sends_is_a_frame_or_a_protocol_error(sent, noise):
     host = Session(EPOCH, is_host=True)
@@ -111,3 +111,26 @@ class TwoStreams(RuleBasedStateMachine):
 
 
 TestFlowControl = TwoStreams.TestCase
+
+
+@given(st.lists(st.tuples(st.integers(0, 99), st.sampled_from([1, 65535, frames.CHUNK, None]))))
+def test_connections_never_stall_and_few_have_a_wide_window(steps):
+    host, guest = Session(EPOCH, is_host=True), Session(EPOCH, is_host=False)
+
+    def connect():
+        stream, opening = guest.open(b"", frames.CONNECT)
+        host.receive(bytearray(opening))
+        return stream
+
+    streams = [connect() for _ in range(100)]
+    for index, size in [*((each, 65535) for each in range(100) for _ in "ab"), *steps]:
+        if size is None:
+            host.receive(bytearray(guest.close(streams[index], b"{}")))
+            streams[index] = connect()
+            continue
+        stream = streams[index]
+        assert guest.can_send(stream, 65535)
+        size = min(size, guest.room(stream))
+        host.receive(bytearray(guest.send(stream, frames.DATA, bytes(size))))
+        guest.receive(bytearray(host.consumed(stream, size)))
+    assert 0 < sum(guest.can_send(each, NARROW_WINDOW) for each in streams) <= MAX_WIDENED

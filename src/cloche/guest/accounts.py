@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from cloche.guest.network.furnishing import TRUST_VARIABLES
 from cloche.guest.refusal import Refusal
 from cloche.guest.small_files import read
 
@@ -30,6 +31,7 @@ class Account:
             "LOGNAME": self.name,
             "SHELL": self.shell,
             "LANG": "C.UTF-8",
+            **TRUST_VARIABLES,
         }
 
     def resolve(self, path: str) -> str:

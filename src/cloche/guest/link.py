@@ -34,6 +34,24 @@ class Stream:
         self.on_change: Callable[[], object] | None = None
         self.inbox: deque[bytes] = deque()
         self.ended = self.closed = False
+        self.outcome: Message | None = None
+        """The host's, if it closed the stream."""
+
+    def room(self) -> int:
+        return 0 if self.closed else self._session.room(self._number)
+
+    def end(self) -> None:
+        with self.changed:
+            if not self.closed:
+                self._link.write(self._session.end(self._number))
+
+    def take(self) -> bytes:
+        """The next piece, with credit for it. Precondition: there is one."""
+        with self.changed:
+            piece = self.inbox.popleft()
+            if not self.closed:
+                self._link.write(self._session.consumed(self._number, len(piece)))
+            return piece
 
     def try_send(self, payload: bytes, kind: int = frames.DATA) -> bool:
         with self.changed:
@@ -56,11 +74,7 @@ class Stream:
             self.changed.wait_for(lambda: self.inbox or self.ended or self.closed)
             if self.closed:
                 raise Abandoned
-            if not self.inbox:
-                return b""
-            piece = self.inbox.popleft()
-            self._link.write(self._session.consumed(self._number, len(piece)))
-            return piece
+            return self.take() if self.inbox else b""
 
     def close(self, outcome: Message) -> None:
         with self.changed:
@@ -87,6 +101,16 @@ class Link:
         self._held: list[bytes] | None = None
         self._read_size = _SMALL_READ
         loop.watch(0, READ, self._on_readable)
+
+    def connect(self, request: Message) -> Stream | None:
+        """A stream to the host's gateway, if there is a host and room for one."""
+        with self.lock:
+            if not self._session or self._session.is_full():
+                return None
+            number, data = self._session.open(frames.pack(request), frames.CONNECT)
+            stream = self.streams[number] = Stream(self, self._session, number)
+            self.write(data)
+            return stream
 
     def write(self, data: bytes) -> None:
         """Precondition: the lock is held. Streams' windows bound what can wait here."""
@@ -158,7 +182,7 @@ class Link:
     def _dispatch(self, kind: int, number: int, payload: bytes) -> None:
         if not self._session:
             return
-        if kind == frames.OPEN:
+        if kind in (frames.OPEN, frames.CONNECT):
             opened = self.streams[number] = Stream(self, self._session, number)
             try:
                 self._on_open(opened, frames.unpack(payload))
@@ -179,6 +203,6 @@ class Link:
             elif kind == frames.END:
                 stream.ended = True
             elif kind == frames.CLOSE:
-                stream.closed = True
+                stream.closed, stream.outcome = True, frames.unpack(payload)
                 del self.streams[number]
         stream.notify()

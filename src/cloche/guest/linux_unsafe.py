@@ -11,6 +11,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 MS_BIND, MS_REC = 0x1000, 0x4000
 _MNT_DETACH, _RLIMIT_NPROC, _RLIMIT_NOFILE, _PR_SET_CHILD_SUBREAPER = 2, 6, 7, 36
 _MCL_CURRENT, _MCL_FUTURE, _MCL_ONFAULT = 1, 2, 4
+_CLONE_NEWNET = 0x40000000
 _SETGROUPS, _SETRESGID, _SETRESUID, _PIVOT_ROOT = {
     "x86_64": (116, 119, 117, 155),
     "aarch64": (159, 149, 147, 41),
@@ -76,3 +77,12 @@ def inotify_open() -> int:
 
 def inotify_add(fd: int, path: str, mask: int) -> int:
     return _checked(_libc.inotify_add_watch(fd, os.fsencode(path), mask), path)
+
+
+def leave_network() -> None:
+    """For a new network namespace. This thread alone moves."""
+    _checked(_libc.unshare(_CLONE_NEWNET))
+
+
+def enter_network(fd: int) -> None:
+    _checked(_libc.setns(fd, _CLONE_NEWNET))

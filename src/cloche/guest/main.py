@@ -11,6 +11,8 @@ from cloche.guest.children import UMASK, Children
 from cloche.guest.commands import Commands
 from cloche.guest.link import Link, Stream
 from cloche.guest.loop import Loop
+from cloche.guest.network import furnishing
+from cloche.guest.network.carrier import Carrier
 from cloche.guest.platform import Platform
 from cloche.guest.refusal import Refusal, outcome_of
 from cloche.guest.watch import Watch
@@ -30,7 +32,7 @@ class Agent:
         self._children = Children(loop, platform.new_family)
         self._commands = commands = Commands(loop, self._children)
         platform.serve(self._children)
-        Link(loop, self._on_open)
+        self._carrier = Carrier(loop, Link(loop, self._on_open), platform.catcher)
         self._in_loop: dict[str, Callable[[Stream, Message], object]] = {
             "settle": self._settle,
             "clock": lambda stream, request: stream.close(platform.set_clock(request)),
@@ -44,6 +46,7 @@ class Agent:
             "kill": commands.kill,
             "kill_all": self._kill_all,
             "forget": commands.forget,
+            "dial": self._carrier.dial,
             "watch": lambda stream, request: Watch(loop, stream, request),
         }
         self._in_thread: dict[str, Job] = {
@@ -54,6 +57,9 @@ class Agent:
             "mkdir": files.mkdir,
             "move": files.move,
             "remove": files.remove,
+            "furnish": lambda stream, request: furnishing.furnish(
+                stream, request, platform.catcher
+            ),
             **dict.fromkeys(("pack", "unpack", "export_layer", "apply_layer"), self._archive),
         }
 
@@ -68,6 +74,7 @@ class Agent:
     def _settle(self, stream: Stream, request: Message) -> None:
         """The first request to a new machine."""
         self._commands.forget_ended(request["keep"])
+        self._carrier.after_restore()
         self._platform.settle(request, self._children)
         stream.close({})
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from cloche.guest.children import Children
     from cloche.guest.family import Family
     from cloche.guest.link import Message
+    from cloche.guest.network.catcher import Catcher
     from cloche.guest.root import Changes
 
 
@@ -16,6 +17,7 @@ class Platform:
     """Making one assembles the root."""
 
     changes: Changes
+    catcher: Catcher
 
     def serve(self, children: Children) -> None:
         """Called once, before any request."""

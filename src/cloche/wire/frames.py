@@ -12,11 +12,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-VERSION = 1
+VERSION = 2
+WITH_NETWORK = 2
+"""The first version that has CONNECT."""
 MAX_PAYLOAD = 512 << 10
 CHUNK = 256 << 10
 
-OPEN, DATA, NOTE, END, CLOSE, CREDIT, HOLD, HELD, RESUME = range(1, 10)
+OPEN, DATA, NOTE, END, CLOSE, CREDIT, HOLD, HELD, RESUME, CONNECT = range(1, 11)
 
 EPOCH_BYTES = 8
 MAGIC = b"\xffCLOCHE\xfe"
@@ -60,7 +62,7 @@ def take_frame(buffer: bytearray, epoch: bytes) -> tuple[int, int, bytes] | None
     if len(buffer) < _HEADER.size:
         return None
     _, kind, stream, length = _HEADER.unpack_from(buffer)
-    if length > MAX_PAYLOAD or not OPEN <= kind <= RESUME:
+    if length > MAX_PAYLOAD or not OPEN <= kind <= CONNECT:
         raise ProtocolError(f"a frame of kind {kind} and {length} bytes")
     end = _HEADER.size + length
     if len(buffer) < end + EPOCH_BYTES:

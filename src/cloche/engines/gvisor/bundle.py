@@ -16,8 +16,9 @@ _CAPABILITIES = [
     f"CAP_{name}"
     for name in (
         *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "DAC_READ_SEARCH", "FOWNER", "FSETID"),
-        *("IPC_LOCK", "IPC_OWNER", "KILL", "MKNOD", "NET_BIND_SERVICE", "SETFCAP", "SETGID"),
-        *("SETPCAP", "SETUID", "SYS_ADMIN", "SYS_CHROOT", "SYS_NICE", "SYS_PTRACE", "SYS_RESOURCE"),
+        *("IPC_LOCK", "IPC_OWNER", "KILL", "MKNOD", "NET_BIND_SERVICE", "NET_RAW", "SETFCAP"),
+        *("SETGID", "SETPCAP", "SETUID", "SYS_ADMIN", "SYS_CHROOT", "SYS_NICE", "SYS_PTRACE"),
+        "SYS_RESOURCE",
     )
 ]
 

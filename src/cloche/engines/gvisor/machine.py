@@ -20,6 +20,7 @@ from cloche.system.programs import ProgramError, run_program
 FLAGS = (
     "--root=state",
     "--network=none",
+    "--net-raw",
     "--ignore-cgroups",
     "--overlay2=none",
     "--directfs=false",

@@ -7,6 +7,7 @@ import os
 from cloche.guest import identity, root
 from cloche.guest.children import Children
 from cloche.guest.gvisor import shadow, sudo_server
+from cloche.guest.gvisor.catcher import GvisorCatcher
 from cloche.guest.gvisor.family import GvisorFamily
 from cloche.guest.gvisor.guard import Guard
 from cloche.guest.linux_unsafe import mount
@@ -34,6 +35,7 @@ class ThisPlatform(Platform):
         mount("cgroup", root.CGROUPS, "cgroup", 0, "pids")
         self.changes = root.assemble(shadow.SHADOW)
         identity.cover_boot_id()
+        self.catcher = GvisorCatcher()
 
     def serve(self, children: Children) -> None:
         self._guard = Guard(self._loop, children)

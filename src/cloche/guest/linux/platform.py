@@ -10,6 +10,7 @@ from cloche.guest import identity, root
 from cloche.guest.children import Children
 from cloche.guest.family import SPARE_TASKS
 from cloche.guest.linux import machine, systemd, thrash
+from cloche.guest.linux.catcher import LinuxCatcher
 from cloche.guest.linux.family import COMMANDS, LinuxFamily
 from cloche.guest.linux_unsafe import limit_tasks_per_user, stay_in_memory
 from cloche.guest.loop import Loop
@@ -35,6 +36,7 @@ class ThisPlatform(Platform):
     def __init__(self, loop: Loop) -> None:
         self.changes = machine.set_up()
         identity.cover_boot_id()
+        self.catcher = LinuxCatcher()
         machine.offer_kvm()
         self._random = os.open("/dev/urandom", os.O_WRONLY)
         # The port never breaks, so with no server to read it a write would wait for the next one.

@@ -1,0 +1,82 @@
+"""Takes what the kernel has caught to the gateway, and brings connections in from it."""
+
+from __future__ import annotations
+
+import _socket as socket
+from functools import partial
+
+from cloche.guest.link import Link, Stream
+from cloche.guest.loop import READ, WRITE, Loop
+from cloche.guest.network import relay
+from cloche.guest.network.catcher import Catcher, original_destination
+from cloche.guest.network.datagrams import DNS_PORT, Datagrams
+from cloche.guest.network.lookups import Lookups
+from cloche.guest.network.names import Names
+from cloche.wire import frames
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cloche.guest.link import Message
+
+_LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
+
+
+class Carrier:
+    def __init__(self, loop: Loop, link: Link, catcher: Catcher) -> None:
+        self._loop, self._link, self._catcher = loop, link, catcher
+        self._names = Names(catcher.first_address)
+        self._lookups = Lookups(loop, link, self._names)
+        self._had_connections = False
+        datagrams = Datagrams(link, catcher, self._names, self._lookups)
+        for tap in catcher.taps:
+            loop.watch(tap, READ, partial(datagrams.read, tap))
+        for listener in catcher.listeners:
+            loop.watch(listener.fileno(), READ, partial(self._accept, listener))
+
+    def after_restore(self) -> None:
+        for listener in self._catcher.listeners:
+            while self._accept(listener):
+                pass
+        self._catcher.after_restore(self._had_connections)
+        self._had_connections = False
+
+    def _accept(self, listener: socket.socket) -> bool:
+        try:
+            fd = listener._accept()[0]  # type: ignore[attr-defined]
+        except BlockingIOError:
+            return False
+        self._had_connections = True
+        peer, address, port = original_destination(fd, listener.family)
+        if port == DNS_PORT:
+            self._lookups.serve(peer)
+        elif address and self._catcher.is_outside(address):
+            host = self._names.host_at(address)
+            request = {"op": "connect", "protocol": "tcp", "host": host, "port": port}
+            stream = self._link.connect(request)
+            relay.Relay(self._loop, peer, stream) if stream else relay.reset(peer)
+        else:
+            relay.reset(peer)
+        return True
+
+    def dial(self, stream: Stream, request: Message, attempt: int = 0) -> None:
+        """To a port on this guest's loopback. A NOTE says that it has answered."""
+        family, address = _LOOPBACKS[attempt]
+        peer = socket.socket(family, socket.SOCK_STREAM)
+        peer.setblocking(False)
+        peer.connect_ex((address, request["port"]))
+
+        def on_outcome() -> None:
+            self._loop.unwatch(peer.fileno())
+            try:
+                peer.getpeername()
+            except OSError:
+                peer.close()
+                if attempt + 1 < len(_LOOPBACKS):
+                    self.dial(stream, request, attempt + 1)
+                else:
+                    stream.close({"error": "refused"})
+                return
+            stream.try_send(b"{}", frames.NOTE)
+            relay.Relay(self._loop, peer, stream)
+
+        self._loop.watch(peer.fileno(), WRITE, on_outcome)

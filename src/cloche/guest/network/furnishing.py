@@ -1,0 +1,70 @@
+"""The files by which programs find the resolver and mirrors, and trust the gateway and the host."""
+
+from __future__ import annotations
+
+import _socket as socket
+import os
+
+from cloche.guest.small_files import read, write
+from cloche.wire import frames
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cloche.guest.link import Message, Stream
+    from cloche.guest.network.catcher import Catcher
+
+_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
+# update-ca-certificates takes this into the bundle that it makes.
+_ADDED = "/usr/local/share/ca-certificates/cloche.crt"
+_END = "-----END CERTIFICATE-----"
+_FIRST_LINE, _LAST_LINE = "# Cloche's, from here\n", "# Cloche's, to here\n"
+TRUST_VARIABLES = {
+    **dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "AWS_CA_BUNDLE"), _BUNDLE),
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH": _BUNDLE,
+    "NODE_EXTRA_CA_CERTS": _ADDED,
+}
+"""For programs that bring a list of their own."""
+_last: list[str] = []
+
+
+def furnish(stream: Stream, request: Message, catcher: Catcher) -> Message:
+    """What is in place already is not written again, so the user's own changes stay."""
+    if _last == [request["digest"]] and not request["anew"]:
+        return {}
+    stream.send(b"{}", frames.NOTE)
+    given = frames.unpack(b"".join(iter(stream.receive, b"")))
+    added = set(_certificates(_ADDED))
+    own = [each for each in _certificates(_BUNDLE) if each not in added]
+    known = set(own)
+    lacking = "".join(each for each in given["certificates"] if each not in known)
+    resolver = socket.inet_ntoa(catcher.first_address)
+    for path, text in (
+        (_ADDED, lacking),
+        (_BUNDLE, "".join(own) + lacking),
+        ("/etc/resolv.conf", f"nameserver {resolver}\noptions timeout:3 attempts:5\n"),
+        ("/etc/sudoers.d/cloche-trust", f'Defaults env_keep += "{" ".join(TRUST_VARIABLES)}"\n'),
+        *((path, _with_part(path, part)) for path, part in given["settings"].items()),
+    ):
+        _put(path, text)
+    _last[:] = [request["digest"]]
+    return {}
+
+
+def _certificates(path: str) -> list[str]:
+    return [f"{each.strip()}\n{_END}\n" for each in os.fsdecode(read(path)).split(_END)[:-1]]
+
+
+def _with_part(path: str, part: str) -> str:
+    """Cloche's part comes first, so that the rest of the file overrides it."""
+    before, _, rest = os.fsdecode(read(path)).partition(_FIRST_LINE)
+    return (part and _FIRST_LINE + part + _LAST_LINE) + before + rest.partition(_LAST_LINE)[2]
+
+
+def _put(path: str, text: str) -> None:
+    try:
+        if os.fsencode(text) != read(path):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            write(path, text)
+    except OSError:
+        # A full disk must not keep a snapshot from opening.
+        pass
