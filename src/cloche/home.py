@@ -19,6 +19,8 @@ class Home:
         self.log = root / "server.log"
         self.loopback_port = root / "loopback-port"
         self.kvm_verdict = root / "kvm.json"
+        self.secrets_key = root / "secrets-key.json"
+        self.gateway = root / "gateway"
         self.assets = root / "assets"
         self.machines = root / "machines"
         self.sandboxes = root / "sandboxes"

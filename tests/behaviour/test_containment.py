@@ -74,16 +74,16 @@ def test_the_hosts_memory_limit_holds_when_the_agent_does_not(neighbour, sabotag
 
 
 def test_the_guest_sees_nothing_of_the_host(neighbour, private, engine):
-    isolations, kernel = {
-        "gvisor": (["gvisor"], "gVisor"),
-        "microvm": (["kvm", "emulated"], "-cloud-"),
+    isolations, kernel, own = {
+        "gvisor": (["gvisor"], "gVisor", ["lo"]),
+        "microvm": (["kvm", "emulated"], "-cloud-", ["lo", "eth0"]),
     }[engine]
     assert neighbour.isolation in isolations
     assert kernel in neighbour.run(["dmesg"], user="root").stdout
     assert neighbour.files.read_text("/proc/cmdline") != Path("/proc/cmdline").read_text()
     assert neighbour.run(["test", "-e", private.home.root], user="root").exit_code == 1
     interfaces = neighbour.files.read_text("/proc/net/dev").splitlines()[2:]
-    assert [line.split(":")[0].strip() for line in interfaces] == ["lo"]
+    assert [line.split(":")[0].strip() for line in interfaces] == own
 
 
 def test_a_guest_cannot_change_the_image_or_the_agent_of_another(neighbour):

@@ -65,7 +65,7 @@ def test_bad_options_are_refused_by_name_and_leave_nothing(engine, private):
         ({"colour": "red"}, cloche.InvalidArgumentError, "colour"),
         ({"lifetime": 60}, cloche.UnsupportedError, "lifetime"),
         ({"idle_timeout": 0}, cloche.UnsupportedError, "idle_timeout"),
-        ({"network": "public"}, cloche.UnsupportedError, "network"),
+        ({"network": "everything"}, cloche.InvalidArgumentError, "network"),
         ({"cpus": os.cpu_count() + 1}, cloche.CapacityError, "cpus"),
         ({"memory_mib": 1 << 40}, cloche.CapacityError, "memory_mib"),
         ({"disk_mib": 1 << 70}, cloche.CapacityError, "disk_mib"),

@@ -74,6 +74,7 @@ def test_lists_page_by_cursor(http, box):
         ("POST", "/v1/sandboxes", b"\xff", 400, "invalid_argument"),
         pytest.param("POST", "/v1/sandboxes", b"[" * 10**5, 400, "invalid_argument", id="deep"),
         pytest.param("POST", "/v1/sandboxes", b" " * 10**7, 413, "invalid_argument", id="large"),
+        pytest.param("PUT", "/v1/secrets/A", b" " * 10**7, 413, "invalid_argument", id="put"),
     ],
 )
 def test_errors_are_problem_documents(http, method, path, body, status, code):

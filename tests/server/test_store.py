@@ -70,3 +70,4 @@ def test_the_first_releases_rows_come_through(tmp_path):
             (found,) = connection.execute(schema.metadata.tables[name].select()).mappings()
             assert {key: found[key] for key in row} == row
             assert (found["init"], found["nested"]) == (None, False)
+            assert (found["network"], found["secrets"]) == ("none", [])

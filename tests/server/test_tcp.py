@@ -15,7 +15,10 @@ from ..support.serving import serving
 
 def test_tcp_needs_the_key_on_every_route(private):
     with serving(private.env) as url, httpx.Client(base_url=url, trust_env=False) as http:
-        for path, methods in http.get("/openapi.json").json()["paths"].items():
+        paths = http.get("/openapi.json").json()["paths"]
+        assert list(paths.pop("/v1/network/keys")) == ["get"]
+        assert "d" not in http.get("/v1/network/keys").json()["keys"][0]
+        for path, methods in paths.items():
             for method in methods:
                 for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer"}):
                     answer = http.request(method, re.sub(r"\{\w+\}", "x", path), headers=headers)

@@ -41,6 +41,7 @@ class Installation:
     def borrow_templates(self, other):
         """Spares this one the cold boots."""
         if other.home.templates.exists():
+            shutil.copytree(other.home.gateway, self.home.gateway)
             shutil.copytree(other.home.templates, self.home.templates, copy_function=os.link)
 
     def cli(self, *words, code=0, env=None, **options):

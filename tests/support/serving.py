@@ -16,7 +16,7 @@ NOBODY = 65534
 
 
 @contextlib.contextmanager
-def serving(env, *flags, within=()):
+def serving(env, *flags, within=(), code=0):
     """Yields the server's URL."""
     command = [*within, CLOCHE, "serve", "--port", "0", *flags]
     with subprocess.Popen(command, env=env, cwd="/", stderr=subprocess.PIPE, text=True) as server:
@@ -29,7 +29,7 @@ def serving(env, *flags, within=()):
             yield found[1]
         finally:
             server.terminate()
-            assert server.wait(60) == 0
+            assert server.wait(60) == code
 
 
 def after(*steps, namespaces=("--mount",)):

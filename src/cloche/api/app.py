@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from cloche.api.gate import Gate
-from cloche.api.native import files, processes, sandboxes, server, snapshots
+from cloche.api.native import files, network, processes, sandboxes, secrets, server, snapshots
 from cloche.api.responses import Problem, problem
 from cloche.control.plane import ControlPlane
 from cloche.errors import InvalidArgumentError, NotFoundError
@@ -47,7 +47,7 @@ def make_app(plane: ControlPlane, supervisor: server.Supervisor) -> FastAPI:
         exception_handlers={RequestValidationError: _on_invalid, HTTPException: _on_http_error},
     )
     app.state.plane, app.state.supervisor = plane, supervisor
-    for module in (processes, files, sandboxes, snapshots, server):
+    for module in (processes, files, sandboxes, network, secrets, snapshots, server):
         app.include_router(module.router)
     app.add_middleware(Gate, access=plane.access)
     return app

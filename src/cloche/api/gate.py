@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
+import re
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -17,6 +18,8 @@ from cloche.errors import ClocheError
 from cloche.system.storage import full_disk_explained
 
 MAX_BODY = 8 << 20
+_OPEN_TO_ALL = ("/openapi.json", "/v1/network/keys")
+_UPLOAD = re.compile(r"/v1/sandboxes/[^/]+/files/(content|archive)")
 log = logging.getLogger(__name__)
 
 
@@ -43,10 +46,10 @@ class Gate:
 
         try:
             async with contextlib.AsyncExitStack() as scope["cleanup"]:
-                if scope["path"] != "/openapi.json":
+                if scope["path"] not in _OPEN_TO_ALL:
                     scope["caller"] = await self._identify(scope)
-                # Uploads are PUTs, and stream.
-                source = receive if scope["method"] == "PUT" else within_limit
+                is_upload = scope["method"] == "PUT" and _UPLOAD.fullmatch(scope["path"])
+                source = receive if is_upload else within_limit
                 with full_disk_explained():
                     await self._app(scope, source, noting_start)
         except ClientDisconnect:

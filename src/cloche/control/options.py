@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 from cloche.errors import InvalidArgumentError, UnsupportedError
 
 _MAX_ENV_BYTES = 128 << 10
-_NOT_BUILT = ("secrets", "volumes", "lifetime", "idle_timeout", "region")
+_NOT_BUILT = ("volumes", "lifetime", "idle_timeout", "region")
 _RESERVED = "Refused by name: this release does not have the feature."
 
 
@@ -39,6 +39,11 @@ def _name(name: str) -> str:
 SystemText = Annotated[str, AfterValidator(system_text)]
 Environment = Annotated[dict[SystemText, SystemText], AfterValidator(_environment)]
 Name = Annotated[str, Field(max_length=63), AfterValidator(_name)]
+PolicyDocument = Annotated[
+    Any,
+    Field(description='"none", "packages" (the default), "public", or {"allow": [], "deny": []}.'),
+]
+MAX_SECRETS_GIVEN = 64
 TAG_KEY = r"^[A-Za-z0-9][A-Za-z0-9._:/-]*$"
 Tags = Annotated[
     dict[
@@ -67,8 +72,8 @@ class SandboxOptions(Strict):
     throwaway: bool = Field(False, description="Delete it when no request has used it for 10 s.")
     init: Literal["systemd", "none"] | None = Field(None, description="Needs the engine `microvm`.")
     nested: bool | None = Field(None, description="Give the guest /dev/kvm. Needs a host with KVM.")
-    network: Any = Field(None, description='Only "none": sandboxes have loopback alone.')
-    secrets: Any = Field(None, description=_RESERVED)
+    network: PolicyDocument = None
+    secrets: list[str] | None = Field(None, max_length=MAX_SECRETS_GIVEN, description="Names.")
     volumes: Any = Field(None, description=_RESERVED)
     lifetime: Any = Field(None, description=_RESERVED)
     idle_timeout: Any = Field(None, description=_RESERVED)
@@ -86,6 +91,11 @@ class SandboxOptions(Strict):
     def _false_is_none(cls, value: object) -> object:
         return "none" if value is False else value
 
+    @field_validator("secrets", mode="before")
+    @classmethod
+    def _empty_is_unsaid(cls, value: object) -> object:
+        return None if value is False or value == {} else value
+
     def asked_size(self) -> dict[str, int]:
         return self.model_dump(include={"cpus", "memory_mib", "disk_mib"}, exclude_none=True)
 
@@ -94,8 +104,6 @@ class SandboxOptions(Strict):
             value = getattr(self, option)
             if value is not False and value not in (None, [], {}):
                 raise UnsupportedError(f"the option {option!r} is not supported in this release")
-        if self.network not in (None, "none"):
-            raise UnsupportedError("the option 'network' can only be \"none\" in this release")
         if self.image and self.snapshot is not None:
             raise InvalidArgumentError("a snapshot brings its own image: give one or the other")
         if self.memory is not None and self.snapshot is None:

@@ -7,10 +7,12 @@ from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 
 from cloche.control import schema
 from cloche.control.access import Access, Caller, named_row
+from cloche.control.networks import Networks, Terms
 from cloche.control.options import SandboxOptions
 from cloche.control.registry import Kind, Registry, Request
 from cloche.control.store import Row, Store
 from cloche.control.throwaways import GRACE_AFTER_RESTART, Throwaways
+from cloche.control.vault import Vault
 from cloche.engines.interface import Size
 from cloche.errors import (
     SandboxNotFoundError,
@@ -30,8 +32,8 @@ _MAKEUP = ("engine", "image", "cpus", "memory_mib", "disk_mib", "init", "nested"
 
 
 class ControlPlane:
-    def __init__(self, store: Store, host: Host, team_id: str, host_id: str) -> None:
-        self.host = host
+    def __init__(self, store: Store, host: Host, vault: Vault, team_id: str, host_id: str) -> None:
+        self.host, self.vault = host, vault
         self.may_emulate = False
         """Whether the operator allows emulation to every caller."""
         self.access = Access(store, team_id)
@@ -40,12 +42,16 @@ class ControlPlane:
         self._throwaways = Throwaways(
             lambda key: self.sandboxes.tasks.spawn(self.sandboxes.delete(key))
         )
-        host.on_ended = self._on_ended
+        self.networks = Networks(host, self.sandboxes, vault)
+        host.on_ended, host.grant_for = self._on_ended, self.networks.grant_for
 
     @classmethod
-    async def open(cls, store: Store, host: Host) -> ControlPlane:
+    async def open(cls, store: Store, host: Host, vault: Vault) -> ControlPlane:
         team_id = await named_row(store, schema.teams, "tm", "default")
-        plane = cls(store, host, team_id, await named_row(store, schema.hosts, "ho", "local"))
+        plane = cls(
+            store, host, vault, team_id, await named_row(store, schema.hosts, "ho", "local")
+        )
+        await vault.open()
         await plane._recover(await host.open())
         return plane
 
@@ -55,6 +61,7 @@ class ControlPlane:
         await self.sandboxes.tasks.drain(10)
         await self.snapshots.tasks.drain(10)
         await self.host.close()
+        await self.vault.close()
 
     async def _recover(self, found: Mapping[str, SandboxRecord]) -> None:
         """Whatever was half made or half deleted was never acknowledged, and goes."""
@@ -66,6 +73,8 @@ class ControlPlane:
                 await self.sandboxes.delete(row.id)
                 continue
             record = found.get(row.id)
+            self.networks.enrol(row.id, row.team_id, row.name, Terms.of(row))
+            self.host.regrant(row.id)
             if row.state == "running" and (reason := record.end_reason if record else "lost"):
                 await self._on_ended(row.id, reason, record.end_detail if record else None)
             if row.throwaway:
@@ -81,17 +90,21 @@ class ControlPlane:
     async def _free_sandbox(self, sandbox_id: str) -> None:
         await self.host.delete(sandbox_id)
         self._throwaways.stop_clock(sandbox_id)
+        self.networks.forget(sandbox_id)
 
     async def create(
         self, caller: Caller, options: SandboxOptions, key: str | None, wait_for_setup: bool
     ) -> Row:
         order = await self._order(caller, options)
+        saved = await self.snapshots.find_made(caller, order.snapshot) if order.snapshot else None
+        terms = await self.networks.terms_for(caller, options, saved)
         makeup = await self.host.planner.makeup(order, wait_for_setup)
         values = options.model_dump(include={"name", "tags", "throwaway"}) | vars(order.size)
         values |= makeup.model_dump(include={"engine", "isolation", "init", "nested"})
-        values["image"] = order.image or DEFAULT.name
+        values |= terms.columns() | {"image": order.image or DEFAULT.name}
 
         async def make(ids: list[str]) -> None:
+            self.networks.enrol(ids[0], caller.team_id, options.name, terms)
             await self.host.create(ids[0], order, makeup)
             if options.throwaway:
                 self._throwaways.start_clock(ids[0])
@@ -133,14 +146,19 @@ class ControlPlane:
             yield row, self.host.sandbox(row.id)
 
     async def fork(self, caller: Caller, reference: str, count: int, key: str | None) -> list[Row]:
-        """Children take their parent's tags. They have no names, and are not throwaways."""
+        """Children take their parent's tags and network, have no names, and are no throwaways."""
         async with self.use(caller, reference) as (parent, _):
             values = {name: getattr(parent, name) for name in (*_MAKEUP, "isolation", "tags")}
-            values |= {"parent_id": parent.id, "throwaway": False}
+            terms = self.networks.terms_of(parent.id)
+            values |= terms.columns() | {"parent_id": parent.id, "throwaway": False}
+
+            async def make(ids: list[str]) -> None:
+                for each in ids:
+                    self.networks.enrol(each, caller.team_id, None, terms)
+                await self.host.fork(parent.id, ids)
+
             request = Request(caller, key, ["fork", parent.id, count])
-            return await self.sandboxes.create(
-                request, values, lambda ids: self.host.fork(parent.id, ids), count
-            )
+            return await self.sandboxes.create(request, values, make, count)
 
     async def snapshot(
         self, caller: Caller, reference: str, name: str | None, memory: bool, key: str | None
@@ -153,6 +171,7 @@ class ControlPlane:
                 }
 
             values = {column: getattr(source, column) for column in _MAKEUP}
+            values |= self.networks.terms_of(source.id).columns()
             values |= {"name": name, "memory": memory, "sandbox_id": source.id, "size_bytes": 0}
             request = Request(caller, key, [source.id, name, memory])
             return (await self.snapshots.create(request, values, make))[0]

@@ -168,6 +168,10 @@ class Registry:
         rows = await self._write(lambda c: c.execute(change.returning(self._table)).all())
         return sorted(rows, key=lambda row: row.id)
 
+    async def update(self, row_id: str, **values: object) -> None:
+        change = self._table.update().where(self._table.c.id == row_id).values(values)
+        await self._write(lambda connection: connection.execute(change))
+
     async def delete(self, row_id: str) -> None:
         await self.tasks.finish(self._remove(row_id))
 

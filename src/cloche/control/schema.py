@@ -39,6 +39,8 @@ def _resource() -> list[sa.schema.SchemaItem]:
         sa.Column("disk_mib", sa.Integer, nullable=False),
         sa.Column("init", sa.String),
         sa.Column("nested", sa.Boolean, nullable=False, server_default=sa.false()),
+        sa.Column("network", sa.JSON, nullable=False, server_default='"none"'),
+        sa.Column("secrets", sa.JSON, nullable=False, server_default="[]"),
         sa.Column("request_key", sa.String),
         sa.Column("request_index", sa.Integer, nullable=False),
         sa.Column("request_hash", sa.String, nullable=False),
@@ -84,4 +86,17 @@ snapshots = sa.Table(
     sa.Column("sandbox_id", sa.String, nullable=False),
     sa.Column("memory", sa.Boolean, nullable=False),
     sa.Column("size_bytes", sa.BigInteger, nullable=False),
+)
+
+secrets = sa.Table(
+    "secrets",
+    metadata,
+    *_named(),
+    _team(),
+    sa.Column("name", sa.String, nullable=False),
+    sa.Column("updated", sa.Double, nullable=False),
+    sa.Column("usage", sa.JSON, nullable=False),
+    sa.Column("value_count", sa.Integer, nullable=False),
+    sa.Column("sealed", sa.LargeBinary, nullable=False),
+    sa.UniqueConstraint("team_id", "name"),
 )

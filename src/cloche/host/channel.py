@@ -7,7 +7,7 @@ import contextlib
 import secrets
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
 from cloche.errors import ClocheError, GuestError, InvalidArgumentError, LimitError
@@ -23,6 +23,8 @@ T = TypeVar("T")
 ANSWER_DEADLINE = 60
 _MAX_UNWRITTEN = 64 << 20
 _PAUSE_AT_UNWRITTEN = 4 << 20
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1
+_MAX_CONNECT = 16 << 10
 _MAX_STRAY_BYTES = 8 << 20
 # Time in the server's loop that one guest's frames may take before the others get a turn.
 _SLICE = 0.005
@@ -34,6 +36,8 @@ class Stream:
         self.inbox: deque[tuple[int, bytes]] = deque()
         self.changed = asyncio.Event()
         self.closing: bytes | None = None
+        self.has_ended = False
+        self.on_closed: Callable[[], object] = lambda: None
         self._taken: int | None = None
 
     async def _change(self) -> None:
@@ -42,30 +46,36 @@ class Stream:
         self.changed.clear()
         await self.changed.wait()
 
-    async def send(self, data: bytes) -> None:
-        """Raises the agent's refusal, if it has closed the stream with one."""
-        channel = self._channel
-        for start in range(0, len(data), frames.CHUNK):
-            piece = data[start : start + frames.CHUNK]
-            while channel.is_congested():
-                await asyncio.sleep(0.005)
-            while not channel.session.can_send(self._number, len(piece)):
-                if self.closing is not None:
-                    self.outcome()
-                    raise GuestError("the sandbox stopped reading")
+    async def send(self, data: bytes, *, whole: bool = True) -> None:
+        """Raises the agent's refusal, if it has closed the stream with one.
+
+        Pieces are as large as a frame takes. Unless `whole`, they shrink to fit the window.
+        """
+        channel, start, pause = self._channel, 0, _FIRST_PAUSE
+        while start < len(data):
+            size = min(len(data) - start, frames.CHUNK)
+            size = size if whole else min(size, channel.session.room(self._number) or size)
+            if self.closing is not None:
+                self.outcome()
+                raise GuestError("the sandbox stopped reading")
+            if channel.is_congested():
+                await asyncio.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))
+            elif not channel.session.can_send(self._number, size):
                 await self._change()
-            channel.write(channel.session.send(self._number, frames.DATA, piece))
+            else:
+                piece, start, pause = data[start : start + size], start + size, _FIRST_PAUSE
+                channel.write(channel.session.send(self._number, frames.DATA, piece))
 
     def end(self) -> None:
         self._channel.write(self._channel.session.end(self._number))
 
-    async def receive(self) -> tuple[int, bytes] | None:
+    async def receive(self, *, to_its_end: bool = False) -> tuple[int, bytes] | None:
         """The next (kind, payload), or None once closed. Asking gives credit for the last one."""
         if self._taken is not None:
             self._channel.write(self._channel.session.consumed(self._number, self._taken))
             self._taken = None
         while not self.inbox:
-            if self.closing is not None:
+            if self.closing is not None or (to_its_end and self.has_ended):
                 return None
             await self._change()
         self._taken = len(self.inbox[0][1])
@@ -83,9 +93,11 @@ class Stream:
             raise GuestError("the sandbox sent data that was not asked for")
         return self.outcome()
 
-    def close(self) -> None:
+    def close(self, outcome: Mapping[str, object] = {}) -> None:
         if self._channel.streams.pop(self._number, None):
-            self._channel.write(self._channel.session.close(self._number, b"{}"))
+            self.closing = frames.pack(dict(outcome))
+            self.changed.set()
+            self._channel.write(self._channel.session.close(self._number, self.closing))
 
 
 class Channel:
@@ -96,7 +108,9 @@ class Channel:
         self._on_violation = on_violation
         self._pipes = Pipes(ends, self._on_data, self._on_end)
         self._buffer = bytearray()
-        self._greeted = False
+        self.version: int | None = None
+        """The agent's, once it has greeted."""
+        self.on_connect: Callable[[Stream, Message], None] | None = None
         self._stray_bytes = 0
         self._held: list[bytes] | None = None
         self._holds = 0
@@ -118,7 +132,7 @@ class Channel:
         busy = self._held is not None or self._pipes.unwritten > _PAUSE_AT_UNWRITTEN
         return busy and not self.failure
 
-    def open(self, op: str, **arguments: object) -> Stream:
+    def open(self, op: str, kind: int = frames.OPEN, /, **arguments: object) -> Stream:
         """The caller closes the stream."""
         if self.failure:
             raise self.failure
@@ -130,7 +144,7 @@ class Channel:
             )
         if self.session.is_full():
             raise LimitError(f"the sandbox has {MAX_STREAMS} commands and transfers under way")
-        number, data = self.session.open(request)
+        number, data = self.session.open(request, kind)
         stream = self.streams[number] = Stream(self, number)
         self.write(data)
         return stream
@@ -190,7 +204,7 @@ class Channel:
         self._buffer += data
         started = time.monotonic()
         try:
-            if self._greeted or self._find_greeting(len(data)):
+            if self.version is not None or self._find_greeting(len(data)):
                 while not self.failure and (frame := self.session.receive(self._buffer)):
                     self._dispatch(*frame)
         except ProtocolError as error:
@@ -202,7 +216,7 @@ class Channel:
         if greeting := frames.take_hello(self._buffer, self.session.epoch):
             if greeting[1] > frames.VERSION:
                 raise ProtocolError(f"protocol version {greeting[1]}, from a newer release")
-            self._greeted = True
+            self.version = greeting[1]
             return True
         self._stray_bytes += count
         if self._stray_bytes > _MAX_STRAY_BYTES:
@@ -212,12 +226,18 @@ class Channel:
     def _dispatch(self, kind: int, number: int, payload: bytes) -> None:
         if kind == frames.HELD:
             self._agent_held.set()
-        elif kind == frames.OPEN:
+        elif kind == frames.CONNECT and self.on_connect:
+            self.streams[number] = Stream(self, number)
+            self.on_connect(self.streams[number], frames.unpack(payload[:_MAX_CONNECT]))
+        elif kind in (frames.OPEN, frames.CONNECT):
             self.write(self.session.close(number, frames.pack({"error": "unsupported"})))
         elif stream := self.streams.get(number):
             if kind == frames.CLOSE:
                 stream.closing = payload
                 del self.streams[number]
+                stream.on_closed()
+            elif kind == frames.END:
+                stream.has_ended = True
             elif kind in (frames.DATA, frames.NOTE):
                 stream.inbox.append((kind, payload))
             stream.changed.set()

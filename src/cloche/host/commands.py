@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from cloche.errors import (
@@ -38,7 +39,9 @@ class CommandSpec:
 
 
 class Commands:
-    def __init__(self, journal: Journal, channel: Channel, env: dict[str, str]) -> None:
+    def __init__(
+        self, journal: Journal, channel: Channel, env: Callable[[], dict[str, str]]
+    ) -> None:
         self._journal, self._channel, self._env = journal, channel, env
         self._tasks = Tasks()
 
@@ -75,7 +78,7 @@ class Commands:
         # The record comes first, so that no command can run that a later server knows nothing of.
         with full_disk_explained():
             process = self._journal.add(info, spec.stdin if isinstance(spec.stdin, bytes) else None)
-        request = vars(spec) | {"env": self._env | spec.env, "stdin": spec.stdin is not False}
+        request = vars(spec) | {"env": self._env() | spec.env, "stdin": spec.stdin is not False}
         try:
             stream = self._channel.open("spawn", id=process_id, **request)
         except ClocheError:

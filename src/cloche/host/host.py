@@ -18,6 +18,7 @@ from cloche.host.capacity import Capacity
 from cloche.host.factory import Factory
 from cloche.host.guest import Guest, destroyed_after
 from cloche.host.layers import apply_layer
+from cloche.host.networks import ImageSources, furnish
 from cloche.host.planner import Order, Planner
 from cloche.host.pool import Pool
 from cloche.host.sandbox import MEMORY, PROCESSES, RECORD, Makeup, Sandbox, SandboxRecord
@@ -25,6 +26,8 @@ from cloche.host.setup import Setup
 from cloche.host.snapshots import LAYER, Manifest, Snapshots
 from cloche.host.templates import Templates
 from cloche.images.assets import Assets
+from cloche.network.commons import Commons
+from cloche.network.scope import Grant
 from cloche.system.cgroups import Cgroup
 from cloche.system.storage import (
     DamagedRecordError,
@@ -42,16 +45,18 @@ log = logging.getLogger(__name__)
 
 
 class Host:
-    def __init__(self, home: Home, config: Config, cgroup: Cgroup) -> None:
-        assets = Assets(home.assets)
+    def __init__(self, home: Home, config: Config, cgroup: Cgroup, commons: Commons) -> None:
+        assets, self.commons = Assets(home.assets), commons
         self.roster = Roster(Footprints(home.machines, cgroup), assets.builds, home.kvm_verdict)
         self.on_ended: Callable[[str, str, str | None], Awaitable[None]] | None = None
+        self.grant_for: Callable[[str], Grant] = lambda sandbox_id: Grant()
+        self._sources = ImageSources(assets, self.roster[BUILDER])
         self.capacity = Capacity(home.root, config.limits.memory_overcommit)
         self.usual = Order(self.capacity.size({}))
         self.setup = Setup(assets, self.roster[BUILDER], lambda: load_config(home.config))
         self._home, self._output_limit = home, config.limits.output_mib << 20
         self._factory = Factory(self.roster, assets, config.limits.processes)
-        self.templates = Templates(home.templates, home.scratch, self._factory)
+        self.templates = Templates(home.templates, home.scratch, self._factory, commons.furnishing)
         self.snapshots = Snapshots(home.snapshots, home.scratch, self._factory)
         self.planner = Planner(
             self.roster, self.setup, self.templates, self.snapshots, self.usual.size
@@ -75,11 +80,12 @@ class Host:
             engine = self.roster[record.makeup.isolation]
             machine = None if record.end_reason else await engine.adopt(record.machine_id)
             guest = Guest.adopt(machine) if machine else None
-            sandbox = Sandbox(folder, record, guest, self._output_limit)
+            sandbox = Sandbox(folder, record, guest, self._output_limit, self.commons)
             await sandbox.resume()
             self._enrol(sandbox, guest)
             if guest:
                 self.capacity.promise(sandbox.id, record.makeup.size)
+                await self._sources.learn(record.makeup.image)
         records = {key: each.record for key, each in self._sandboxes.items()}
         running = {each.machine_id for each in records.values() if not each.end_reason}
         await self.roster.footprints.sweep(running)
@@ -119,6 +125,7 @@ class Host:
 
     async def create(self, sandbox_id: str, order: Order, makeup: Makeup) -> None:
         """`makeup` is the planner's answer to the order."""
+        await self._sources.learn(makeup.image)
         with self.capacity.admit([sandbox_id], order.size), full_disk_explained():
             if order.snapshot is None:
                 await self._begin(sandbox_id, await self._fresh(makeup), makeup, order.env)
@@ -137,12 +144,15 @@ class Host:
         self._check_room(1, makeup, folder)
         guest = await self._factory.restore(makeup, folder / MEMORY)
         await self._begin(key, guest, makeup, env, folder / PROCESSES)
+        await furnish(guest, self.commons.furnishing)
+        self.sandbox(key).check_network(self.grant_for(key).policy)
 
     async def _from_files(self, key: str, makeup: Makeup, env: Env, folder: Path) -> None:
         """The init starts last, so that it finds the units that the files have enabled."""
         guest = await self._fresh(makeup.model_copy(update={"init": None}))
         async with destroyed_after(guest, only_on_failure=True):
             await apply_layer(guest, folder / LAYER)
+            await furnish(guest, self.commons.furnishing, anew=True)
             if makeup.init:
                 guest.settle(key, self._factory.max_tasks)
                 await guest.start_init(makeup.init, _PATIENCE_WITH_UNITS)
@@ -194,7 +204,9 @@ class Host:
         inherited: Path | None = None,
     ) -> None:
         record = SandboxRecord(makeup=makeup, env=env, machine_id=guest.machine.id)
-        sandbox = Sandbox(self._home.sandboxes / key, record, guest, self._output_limit)
+        sandbox = Sandbox(
+            self._home.sandboxes / key, record, guest, self._output_limit, self.commons
+        )
         try:
             sandbox.begin(self._factory.max_tasks, inherited)
             await guest.set_clock()
@@ -202,6 +214,13 @@ class Host:
             await asyncio.shield(sandbox.delete())
             raise
         self._enrol(sandbox, guest)
+        self.regrant(key)
+
+    def regrant(self, sandbox_id: str) -> None:
+        """Brings its gateway up to date with grant_for()."""
+        if sandbox := self._sandboxes.get(sandbox_id):
+            sources = self._sources.of(sandbox.record.makeup.image)
+            sandbox.gateway.grant(self.grant_for(sandbox_id), sources)
 
     def _enrol(self, sandbox: Sandbox, guest: Guest | None) -> None:
         def on_end(reason: str) -> None:

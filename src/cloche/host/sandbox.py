@@ -11,13 +11,22 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from cloche.engines.interface import Isolation, Size
-from cloche.errors import ClocheError, ServerUnavailableError
+from cloche.errors import ClocheError, ServerUnavailableError, UnsupportedError
+from cloche.host.channel import Message, Stream
 from cloche.host.commands import Commands, mark_finished
 from cloche.host.files import Files
 from cloche.host.guest import Guest, ended_error
 from cloche.host.journal import Journal
+from cloche.host.networks import furnish
+from cloche.host.stream_pipe import StreamPipe
+from cloche.network.commons import Commons
+from cloche.network.gateway import Gateway
+from cloche.network.pipes import Pipe
+from cloche.network.policy.document import Policy
+from cloche.network.policy.hosts import Target
 from cloche.system.storage import Record, dump_record, remove_tree, write_file
 from cloche.system.tasks import Tasks
+from cloche.wire import frames
 
 RECORD = "sandbox.json"
 MEMORY, PROCESSES = "memory", "processes"
@@ -45,12 +54,20 @@ class SandboxRecord(Record):
 
 class Sandbox:
     def __init__(
-        self, folder: Path, record: SandboxRecord, guest: Guest | None, output_limit: int
+        self,
+        folder: Path,
+        record: SandboxRecord,
+        guest: Guest | None,
+        output_limit: int,
+        commons: Commons,
     ) -> None:
         self.id, self.record = folder.name, record
         self.journal = Journal(folder / PROCESSES, output_limit)
         self._folder, self._guest = folder, guest
-        self._commands = Commands(self.journal, guest.channel, record.env) if guest else None
+        self._commands = Commands(self.journal, guest.channel, self._env) if guest else None
+        self.gateway, self._furnishing = Gateway(commons, folder), commons.furnishing
+        if guest:
+            guest.channel.on_connect = self._on_connect
         self._saving = asyncio.Lock()
         self._tasks = Tasks()
 
@@ -70,6 +87,7 @@ class Sandbox:
         if self._commands:
             self._commands.follow_inherited()
             self._tasks.spawn(self.guest.set_clock())
+            self._tasks.spawn(furnish(self.guest, self._furnishing))
         else:
             await self.end(self.record.end_reason or "lost")
 
@@ -88,6 +106,28 @@ class Sandbox:
     def why_ended(self) -> ClocheError:
         source = self.record if self.record.end_reason or not self._guest else self._guest
         return ended_error(source.end_reason or "lost", source.end_detail)
+
+    def _env(self) -> dict[str, str]:
+        return self.record.env | self.gateway.variables()
+
+    def _on_connect(self, stream: Stream, request: Message) -> None:
+        self.gateway.accept(StreamPipe(stream, is_stream=request.get("protocol") == "tcp"), request)
+
+    def check_network(self, policy: Policy) -> None:
+        version = self.guest.channel.version or frames.VERSION
+        if policy.allow and version < frames.WITH_NETWORK:
+            raise UnsupportedError(
+                "this sandbox's memory is from a release that had no network",
+                "Take a snapshot, and create from its files alone: memory=False, or --files-only.",
+            )
+
+    async def dial(self, port: int, known_as: str) -> Pipe:
+        """For another sandbox. It counts among this one's connections."""
+        with contextlib.ExitStack() as held:
+            held.enter_context(self.gateway.slot(Target("tcp", "localhost", port)))
+            pipe = await StreamPipe.dial(self.guest.channel, port, known_as)
+            pipe.on_close = held.pop_all().close
+        return pipe
 
     def files(self, user: str | None) -> Files:
         return Files(self.guest.channel, user)
@@ -115,6 +155,7 @@ class Sandbox:
             with contextlib.suppress(OSError):
                 self._save()
         if self._guest and self._commands:
+            await self.gateway.close()
             await self._guest.destroy()
             await self._commands.close()
             await self._tasks.drain(0)
@@ -128,6 +169,7 @@ class Sandbox:
 
     async def let_go(self) -> None:
         if self._guest and self._commands:
+            await self.gateway.close()
             self._guest.let_go(ServerUnavailableError("the server is stopping"))
             await self._commands.close()
             await self._tasks.drain(0)

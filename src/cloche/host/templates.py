@@ -13,7 +13,9 @@ from cloche.errors import EngineError
 from cloche.host import agent_code
 from cloche.host.factory import Factory
 from cloche.host.guest import Guest, destroyed_after
+from cloche.host.networks import furnish
 from cloche.host.sandbox import Makeup
+from cloche.network.commons import Furnishing
 from cloche.system.storage import draft_folder, publish, remove_tree
 from cloche.version import __version__
 
@@ -25,9 +27,11 @@ log = logging.getLogger(__name__)
 class Templates:
     """They are a cache: any may be removed while no server runs."""
 
-    def __init__(self, folder: Path, scratch: Path, factory: Factory) -> None:
+    def __init__(
+        self, folder: Path, scratch: Path, factory: Factory, furnishing: Furnishing
+    ) -> None:
         self._folder, self._scratch, self._factory = folder, scratch, factory
-        self.max_tasks = factory.max_tasks
+        self.max_tasks, self._furnishing = factory.max_tasks, furnishing
         self._making: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._makings: Counter[Path] = Counter()
         self._in_use: Counter[Path] = Counter()
@@ -35,6 +39,7 @@ class Templates:
     def path(self, makeup: Makeup) -> Path:
         cpu = self._factory.roster[makeup.isolation].cpu_features()
         key = f"{makeup.model_dump_json()} {agent_code.digest()} {cpu} {__version__}"
+        key += self._furnishing.digest
         return self._folder / hashlib.sha256(key.encode()).hexdigest()[:24]
 
     async def restore(self, makeup: Makeup) -> Guest:
@@ -62,6 +67,7 @@ class Templates:
         async with draft_folder(self._scratch) as draft:
             async with destroyed_after(await self._factory.boot(makeup)) as guest:
                 guest.settle("template", self.max_tasks)
+                await furnish(guest, self._furnishing)
                 await guest.run_quietly(self._factory.roster[makeup.isolation].warm_up)
                 # Or every sandbox of this makeup would be born with the same failure.
                 if makeup.init and not await guest.start_init(makeup.init, _INIT_DEADLINE):

@@ -23,6 +23,8 @@ from cloche.home import Home
 from cloche.images import engine_builds
 from cloche.images.assets import Assets
 from cloche.images.recipes import DEFAULT, RECIPES
+from cloche.network.commons import operators_rules
+from cloche.network.dialer import Uplink
 from cloche.server.delegation import delegated_controllers
 from cloche.system.cgroups import CONTROLLERS, usable_cgroup
 
@@ -46,6 +48,7 @@ class Finding:
 def examine(home: Home) -> list[Finding]:
     try:
         config = load_config(home.config)
+        operators_rules(config.network), Uplink(config.network)
         findings = [
             Finding("config", "ok", str(home.config) if home.config.exists() else "defaults")
         ]

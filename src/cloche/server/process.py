@@ -23,10 +23,13 @@ from cloche.config import Config, load_config
 from cloche.control.access import new_key
 from cloche.control.plane import ControlPlane
 from cloche.control.store import Store
+from cloche.control.vault import Vault
 from cloche.environment import emulation_is_allowed
 from cloche.errors import ClocheError, ConfigError, ServerUnavailableError
 from cloche.home import Home
 from cloche.host.host import Host
+from cloche.network.commons import Commons
+from cloche.network.sources import HostSources
 from cloche.server import delegation
 from cloche.server.listeners import Listeners, Tcp, bind_own_socket
 from cloche.system.cgroups import claim_cgroup
@@ -58,11 +61,14 @@ class Server:
         async with contextlib.AsyncExitStack() as stack:
             public = tcp and stack.enter_context(tcp.bind())
             self._key = _own_key(home)
-            host = Host(home, self._config, claim_cgroup())
+            cgroup = claim_cgroup()
+            sources = await HostSources.find(self._config.debian.mirror)
+            commons = Commons(home.gateway, self._config.network, sources)
+            host = Host(home, self._config, cgroup, commons)
             store = Store(home.database)
             stack.push_async_callback(store.close)
             await store.open()
-            plane = await ControlPlane.open(store, host)
+            plane = await ControlPlane.open(store, host, Vault(store, home.secrets_key))
             plane.may_emulate = self._config.microvm.allow_emulation or emulation_is_allowed()
             stack.push_async_callback(plane.close)
             await plane.access.set_keys({"api-key": self._key, "CLOCHE_API_KEY": _given_key(tcp)})

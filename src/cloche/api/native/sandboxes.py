@@ -1,7 +1,7 @@
 """Routes for sandboxes."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import BaseModel, Field
@@ -31,6 +31,8 @@ class SandboxInfo(BaseModel, from_attributes=True):
     cpus: int
     memory_mib: int
     disk_mib: int
+    network: str | dict[str, Any] = Field(description="Its policy.")
+    secrets: list[str]
     tags: dict[str, str]
     throwaway: bool
     parent_id: str | None = Field(description="The sandbox that this one was forked from.")

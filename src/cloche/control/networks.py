@@ -1,0 +1,117 @@
+"""Each sandbox's policy and secrets: kept in the store, and granted to its gateway."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from cloche.control.access import Caller
+from cloche.control.options import MAX_SECRETS_GIVEN, SandboxOptions
+from cloche.control.registry import Registry
+from cloche.control.store import Row
+from cloche.control.vault import Vault
+from cloche.errors import ClocheError, LimitError
+from cloche.host.host import Host
+from cloche.network.pipes import Pipe
+from cloche.network.policy.document import PACKAGES, Policy
+from cloche.network.resolver import Unreachable
+from cloche.network.scope import Grant
+
+
+@dataclass(frozen=True)
+class Terms:
+    policy: Policy
+    secrets: tuple[str, ...]
+
+    @classmethod
+    def of(cls, row: Row) -> Terms:
+        return cls(Policy.parse(row.network), tuple(row.secrets))
+
+    def columns(self) -> dict[str, object]:
+        return {"network": self.policy.dump(), "secrets": list(self.secrets)}
+
+
+@dataclass(frozen=True)
+class _Holder:
+    team_id: str
+    name: str | None
+    terms: Terms
+
+
+class Networks:
+    def __init__(self, host: Host, sandboxes: Registry, vault: Vault) -> None:
+        self._host, self._sandboxes, self._vault = host, sandboxes, vault
+        self._holders: dict[str, _Holder] = {}
+        self._changing = asyncio.Lock()
+        vault.on_change = self._on_secret_changed
+
+    async def terms_for(self, caller: Caller, options: SandboxOptions, saved: Row | None) -> Terms:
+        """What is not asked for is the snapshot's, or the default."""
+        terms = Terms.of(saved) if saved else Terms(Policy.parse(PACKAGES), ())
+        if options.network is not None:
+            terms = replace(terms, policy=Policy.parse(options.network))
+        if options.secrets is not None:
+            await self._vault.check_usable(caller, options.secrets)
+            terms = replace(terms, secrets=tuple(dict.fromkeys(options.secrets)))
+        self._host.commons.check(terms.policy)
+        return terms
+
+    def enrol(self, sandbox_id: str, team_id: str, name: str | None, terms: Terms) -> None:
+        self._holders[sandbox_id] = _Holder(team_id, name, terms)
+
+    def forget(self, sandbox_id: str) -> None:
+        self._holders.pop(sandbox_id, None)
+
+    def terms_of(self, sandbox_id: str) -> Terms:
+        return self._holders[sandbox_id].terms
+
+    def grant_for(self, sandbox_id: str) -> Grant:
+        if not (holder := self._holders.get(sandbox_id)):
+            return Grant()
+        team, terms = holder.team_id, holder.terms
+        identity = {"sub": sandbox_id, "name": holder.name, "team": team}
+        secrets = self._vault.credentials(team, terms.secrets)
+        return Grant(terms.policy, secrets, identity, partial(self._reach, team))
+
+    async def change(self, sandbox_id: str, how: Callable[[Terms], Terms]) -> Terms:
+        """It is in force when this returns. If it is refused, nothing has changed."""
+        return await self._sandboxes.tasks.finish(self._change(sandbox_id, how))
+
+    async def _change(self, sandbox_id: str, how: Callable[[Terms], Terms]) -> Terms:
+        async with self._changing:
+            sandbox, holder = self._host.sandbox(sandbox_id), self._holders[sandbox_id]
+            if len((terms := how(holder.terms)).secrets) > MAX_SECRETS_GIVEN:
+                raise LimitError(f"a sandbox can have {MAX_SECRETS_GIVEN} secrets")
+            if terms.policy != holder.terms.policy:
+                self._host.commons.check(terms.policy)
+            sandbox.check_network(terms.policy)
+            await self._sandboxes.update(sandbox_id, **terms.columns())
+            if sandbox_id in self._holders:
+                self._holders[sandbox_id] = replace(holder, terms=terms)
+                self._host.regrant(sandbox_id)
+            return terms
+
+    async def change_secrets(
+        self, caller: Caller, sandbox_id: str, add: Sequence[str] = (), remove: Sequence[str] = ()
+    ) -> Terms:
+        await self._vault.check_usable(caller, add)
+
+        def changed(terms: Terms) -> Terms:
+            names = (name for name in (*terms.secrets, *add) if name not in remove)
+            return replace(terms, secrets=tuple(dict.fromkeys(names)))
+
+        return await self.change(sandbox_id, changed)
+
+    def _on_secret_changed(self, team_id: str, name: str) -> None:
+        for sandbox_id, holder in self._holders.items():
+            if holder.team_id == team_id and name in holder.terms.secrets:
+                self._host.regrant(sandbox_id)
+
+    async def _reach(self, team_id: str, reference: str, port: int) -> Pipe:
+        try:
+            row = await self._sandboxes.find_made(Caller(team_id), reference)
+            return await self._host.sandbox(row.id).dial(port, reference)
+        except ClocheError:
+            raise Unreachable(f"no sandbox {reference!r} is running") from None

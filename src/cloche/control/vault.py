@@ -1,0 +1,161 @@
+"""Secrets: encrypted in the store, and in the clear only in this process."""
+
+from __future__ import annotations
+
+import json
+import logging
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from cloche.control import schema
+from cloche.control.access import Caller
+from cloche.control.ids import new_id
+from cloche.control.secret_options import SecretOptions
+from cloche.control.store import Row, Store
+from cloche.errors import ConfigError, LimitError, SecretNotFoundError
+from cloche.network.secrets.credential import Credential
+from cloche.network.secrets.usage import Usage
+from cloche.system.storage import Record, dump_record, read_record, write_file
+
+MAX_SECRETS = 1000
+_FORMAT, _NONCE_BYTES = b"\1", 12
+_TABLE = schema.secrets
+log = logging.getLogger(__name__)
+
+
+class KeyRecord(Record):
+    key: str
+
+
+def _bound_to(team_id: str, name: str, usage: dict[str, Any]) -> bytes:
+    """So that whoever can write to the store can't send a value elsewhere."""
+    return json.dumps([team_id, name, usage], sort_keys=True).encode()
+
+
+class Vault:
+    def __init__(self, store: Store, key_file: Path) -> None:
+        if not key_file.exists():
+            write_file(key_file, dump_record(KeyRecord(key=secrets.token_hex(32))), durable=True)
+        self._store, self._key_file = store, key_file
+        self._cipher = AESGCM(bytes.fromhex(read_record(KeyRecord, key_file).key))
+        self._live: dict[tuple[str, str], Credential] = {}
+        self.on_change: Callable[[str, str], None] = lambda team_id, name: None
+
+    async def open(self) -> None:
+        for row in await self._store.read(sa.select(_TABLE)):
+            nonce, sealed = row.sealed[1 : 1 + _NONCE_BYTES], row.sealed[1 + _NONCE_BYTES :]
+            try:
+                plain = self._cipher.decrypt(
+                    nonce, sealed, _bound_to(row.team_id, row.name, row.usage)
+                )
+            except InvalidTag:
+                log.error("the secret %s does not open with %s", row.name, self._key_file)
+                continue
+            self._take_up(
+                row.team_id, row.name, Usage.model_validate(row.usage), **json.loads(plain)
+            )
+
+    async def close(self) -> None:
+        for each in self._live.values():
+            await each.tasks.drain(10)
+
+    def _take_up(
+        self, team_id: str, name: str, usage: Usage, values: list[str], client_secret: str | None
+    ) -> None:
+        on_renewed = partial(self._store_renewed, team_id)
+        self._live[team_id, name] = Credential(name, usage, values, client_secret, on_renewed)
+        self.on_change(team_id, name)
+
+    def credentials(self, team_id: str, names: Sequence[str]) -> list[Credential]:
+        """Those that there are."""
+        return [self._live[team_id, name] for name in names if (team_id, name) in self._live]
+
+    async def find(self, caller: Caller, name: str) -> Row:
+        for row in await self._store.read(sa.select(_TABLE).where(_named(caller.team_id, name))):
+            return row
+        raise SecretNotFoundError(f"there is no secret {name!r}")
+
+    async def check_usable(self, caller: Caller, names: Sequence[str]) -> None:
+        for name in names:
+            if (caller.team_id, name) not in self._live:
+                await self.find(caller, name)
+                raise ConfigError(
+                    f"the secret {name!r} does not open with {self._key_file}",
+                    "Put that file back from a backup, or set the secret again.",
+                )
+
+    async def page(
+        self, caller: Caller, after: str | None, limit: int
+    ) -> tuple[list[Row], str | None]:
+        ours = (_TABLE.c.team_id == caller.team_id, _TABLE.c.name > (after or ""))
+        query = sa.select(_TABLE).where(*ours).order_by(_TABLE.c.name).limit(limit + 1)
+        rows = await self._store.read(query)
+        return rows[:limit], rows[limit - 1].name if len(rows) > limit else None
+
+    async def set(self, caller: Caller, name: str, options: SecretOptions) -> Row:
+        """Sandboxes that have it use the new values from their next request."""
+        team, now = caller.team_id, time.time()
+        old, client_secret = self._live.get((team, name)), options.client_secret
+        if not (usage := options.usage()):
+            if not old:
+                raise options.needs_hosts()
+            usage, client_secret = old.usage, client_secret or old.client_secret
+        options.check_values(usage)
+        fields = self._sealed(team, name, usage, options.values, client_secret) | {"updated": now}
+
+        def put(connection: sa.Connection) -> Row:
+            change = _TABLE.update().where(_named(team, name)).values(fields).returning(_TABLE)
+            if found := connection.execute(change).first():
+                return found
+            count = sa.select(sa.func.count()).where(_TABLE.c.team_id == team)
+            if (connection.scalar(count) or 0) >= MAX_SECRETS:
+                raise LimitError(f"the team has {MAX_SECRETS} secrets", "Delete some.")
+            fresh = {"id": new_id("se"), "team_id": team, "name": name, "created": now}
+            return connection.execute(_TABLE.insert().returning(_TABLE), fresh | fields).one()
+
+        # From here on, a token that is renewed must not be stored over the new values.
+        if old:
+            old.is_replaced = True
+        try:
+            row = await self._store.write(put, durable=True)
+        except BaseException:
+            if old:
+                old.is_replaced = False
+            raise
+        self._take_up(team, name, usage, options.values, client_secret)
+        return row
+
+    async def delete(self, caller: Caller, name: str) -> None:
+        await self.find(caller, name)
+        removal = _TABLE.delete().where(_named(caller.team_id, name))
+        await self._store.write(lambda connection: connection.execute(removal), durable=True)
+        if old := self._live.pop((caller.team_id, name), None):
+            old.is_replaced = True
+        self.on_change(caller.team_id, name)
+
+    async def _store_renewed(self, team_id: str, secret: Credential) -> None:
+        fields = self._sealed(
+            team_id, secret.name, secret.usage, secret.values, secret.client_secret
+        )
+        change = _TABLE.update().where(_named(team_id, secret.name)).values(fields)
+        await self._store.write(lambda connection: connection.execute(change), durable=True)
+
+    def _sealed(
+        self, team_id: str, name: str, usage: Usage, values: list[str], client_secret: str | None
+    ) -> dict[str, object]:
+        plain = json.dumps({"values": values, "client_secret": client_secret}).encode()
+        nonce, public = secrets.token_bytes(_NONCE_BYTES), usage.model_dump(exclude_none=True)
+        sealed = self._cipher.encrypt(nonce, plain, _bound_to(team_id, name, public))
+        return {"usage": public, "value_count": len(values), "sealed": _FORMAT + nonce + sealed}
+
+
+def _named(team_id: str, name: str) -> sa.ColumnElement[bool]:
+    return (_TABLE.c.team_id == team_id) & (_TABLE.c.name == name)
