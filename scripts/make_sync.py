@@ -14,7 +14,7 @@ CLIENT = Path(__file__).resolve().parent.parent / "src/cloche/client"
 HEADER = "# Made by scripts/make_sync.py from _async/. Edit that, not this.\n"
 RENAMES = {
     **{f"Async{name}": name for name in ("Sandbox", "Snapshot", "Process", "Files", "Watch")},
-    "AsyncConnection": "Connection",
+    **{f"Async{name}": name for name in ("Connection", "Network", "Secret", "Secrets")},
     "AsyncHTTPTransport": "HTTPTransport",
     "_async": "_sync",
     "aclose": "close",

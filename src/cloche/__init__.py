@@ -1,12 +1,16 @@
 """Linux sandboxes for AI agents and untrusted code. What this module names is the public API."""
 
 from cloche.client._async.files import AsyncFiles, AsyncWatch
+from cloche.client._async.network import AsyncNetwork
 from cloche.client._async.process import AsyncProcess
 from cloche.client._async.sandbox import AsyncSandbox
+from cloche.client._async.secret import AsyncSecret, AsyncSecrets
 from cloche.client._async.snapshot import AsyncSnapshot
 from cloche.client._sync.files import Files, Watch
+from cloche.client._sync.network import Network
 from cloche.client._sync.process import Process
 from cloche.client._sync.sandbox import Sandbox
+from cloche.client._sync.secret import Secret, Secrets
 from cloche.client._sync.snapshot import Snapshot
 from cloche.errors import (
     AuthenticationError,
@@ -29,6 +33,7 @@ from cloche.errors import (
     ProgramNotRunnableError,
     SandboxEndedError,
     SandboxNotFoundError,
+    SecretNotFoundError,
     ServerUnavailableError,
     SetupError,
     SetupPendingError,
@@ -38,13 +43,16 @@ from cloche.errors import (
     WaitTimeoutError,
     WrongStateError,
 )
-from cloche.results import Chunk, FileEntry, FileEvent, Result
+from cloche.results import Chunk, Explanation, FileEntry, FileEvent, NetworkEntry, Result
 from cloche.version import __version__
 
 __all__ = [
     "AsyncFiles",
+    "AsyncNetwork",
     "AsyncProcess",
     "AsyncSandbox",
+    "AsyncSecret",
+    "AsyncSecrets",
     "AsyncSnapshot",
     "AsyncWatch",
     "AuthenticationError",
@@ -55,6 +63,7 @@ __all__ = [
     "ConfigError",
     "DiskFullError",
     "EngineError",
+    "Explanation",
     "FileEntry",
     "FileError",
     "FileEvent",
@@ -64,6 +73,8 @@ __all__ = [
     "InvalidArgumentError",
     "LimitError",
     "NameTakenError",
+    "Network",
+    "NetworkEntry",
     "NotFoundError",
     "PathNotFoundError",
     "Process",
@@ -74,6 +85,9 @@ __all__ = [
     "Sandbox",
     "SandboxEndedError",
     "SandboxNotFoundError",
+    "Secret",
+    "SecretNotFoundError",
+    "Secrets",
     "ServerUnavailableError",
     "SetupError",
     "SetupPendingError",

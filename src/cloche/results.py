@@ -77,3 +77,49 @@ class FileEvent:
 
     kind: Literal["created", "modified", "removed"]
     path: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Judged:
+    verdict: Literal["allowed", "denied"]
+    rule: str | None
+    reason: str
+
+    @property
+    def allowed(self) -> bool:
+        return self.verdict == "allowed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation(_Judged):
+    """`hint` says how to allow what is denied, and `error` why what is allowed can't be reached."""
+
+    hint: str | None
+    addresses: list[str]
+    error: str | None
+    opens_tls: bool
+    secrets: list[str]
+    handler: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkEntry(_Judged):
+    """`protocol` is "tcp", "udp", "icmp", "dns", or "http" for a request that the gateway read.
+
+    `sent` and `received` are the sandbox's bytes. The sandbox chose `host` and `path`.
+    """
+
+    id: int
+    time: float
+    protocol: str
+    host: str
+    port: int | None
+    address: str | None
+    method: str | None
+    path: str | None
+    status: int | None
+    error: str | None
+    secrets: list[str]
+    sent: int
+    received: int
+    open: bool

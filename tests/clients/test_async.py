@@ -36,6 +36,19 @@ def test_the_async_form_does_the_main_job(engine, tmp_path):
     assert asyncio.run(AsyncSandbox.list()) == []
 
 
+def test_the_async_form_sets_policies_and_secrets(shared):
+    async def main():
+        secret = await cloche.AsyncSecret.set("KEY", "a value", host="a.invalid")
+        async with await AsyncSandbox.create(network="none", secrets=["KEY"]) as box:
+            assert (await box.run("echo $KEY")).stdout.strip() == secret.placeholder
+            assert await box.network.deny("b.invalid") == {"allow": [], "deny": ["b.invalid"]}
+            assert (await box.network.explain("https://b.invalid")).rule == "b.invalid"
+            assert await box.network.log() == await box.secrets.remove("KEY") == []
+        await secret.delete()
+
+    asyncio.run(main())
+
+
 def test_a_cancelled_block_still_deletes_its_sandbox(engine):
     async def work(running):
         async with await AsyncSandbox.create() as box:
@@ -53,7 +66,9 @@ def test_a_cancelled_block_still_deletes_its_sandbox(engine):
     assert Sandbox.list() == []
 
 
-@pytest.mark.parametrize("name", ["Sandbox", "Snapshot", "Process", "Files"])
+@pytest.mark.parametrize(
+    "name", ["Sandbox", "Snapshot", "Process", "Files", "Network", "Secret", "Secrets"]
+)
 def test_both_forms_have_the_same_methods_and_arguments(name):
     def surface(kind):
         methods = inspect.getmembers(kind, callable)

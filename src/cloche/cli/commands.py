@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from cloche import InvalidArgumentError, PathNotFoundError, ProcessNotFoundError, Sandbox
 from cloche.cli import options as flags
+from cloche.cli import policies
 from cloche.cli.attach import run_attached, show
 from cloche.cli.display import print_json
 
@@ -40,6 +41,10 @@ def run(
     cpus: flags.Cpus = None,
     memory_mib: flags.MemoryMib = None,
     disk_mib: flags.DiskMib = None,
+    network: policies.Network = None,
+    allow: policies.Allow = None,
+    deny: policies.Deny = None,
+    secrets: policies.Secrets = None,
     env: flags.Env = None,
     cwd: flags.Cwd = None,
     user: flags.User = None,
@@ -55,6 +60,7 @@ def run(
     options: dict[str, Any] = {"cpus": cpus, "memory_mib": memory_mib, "disk_mib": disk_mib}
     options |= {"image": image, "snapshot": snapshot, "memory": False if files_only else None}
     options |= {"engine": engine, "init": init, "nested": nested}
+    options |= {"network": policies.policy_from(network, allow, deny), "secrets": secrets or None}
     variables = flags.env_from(env)
     with Sandbox.create(throwaway=True, **options) as box:
         copies = [

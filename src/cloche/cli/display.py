@@ -21,7 +21,7 @@ def plain(value: object) -> str:
 
 
 def cell(key: str, value: Any) -> str:
-    if key in ("created", "started"):
+    if key in ("created", "started", "updated", "time"):
         return datetime.datetime.fromtimestamp(value).strftime("%Y-%m-%d %H:%M:%S")
     return plain(value)
 

@@ -118,6 +118,7 @@ def doctor(as_json: flags.AsJson = False) -> None:
 def bench(
     samples: Annotated[int, Option(min=1, max=10_000, help="For each measure.")] = 30,
     engine: flags.Engine = None,
+    only_network: Annotated[bool, Option("--only-network", help="Time the gateway alone.")] = False,
     as_json: flags.AsJson = False,
 ) -> None:
     """Time this machine's sandboxes beside the bare engine, on servers of its own."""
@@ -128,5 +129,5 @@ def bench(
     made = connection.create_sandbox(body)
     connection.call("DELETE", f"/v1/sandboxes/{made['id']}")
     note(f"measuring {made['engine']}, with the isolation {made['isolation']}")
-    rows = [vars(row) for row in measure_all(home, made["isolation"], samples, note)]
+    rows = [vars(row) for row in measure_all(home, made["isolation"], samples, note, only_network)]
     print_json(rows) if as_json else print_table(rows, list(rows[0]))

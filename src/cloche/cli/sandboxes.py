@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from cloche import Sandbox, SandboxEndedError, SandboxNotFoundError
 from cloche.cli import options as flags
+from cloche.cli import policies
 from cloche.cli.display import plain, print_fields, print_json, print_table
 
 app = typer.Typer()
@@ -25,6 +26,10 @@ def create(
     cpus: flags.Cpus = None,
     memory_mib: flags.MemoryMib = None,
     disk_mib: flags.DiskMib = None,
+    network: policies.Network = None,
+    allow: policies.Allow = None,
+    deny: policies.Deny = None,
+    secrets: policies.Secrets = None,
     env: flags.Env = None,
     tags: flags.Tags = None,
     as_json: flags.AsJson = False,
@@ -41,6 +46,8 @@ def create(
         cpus=cpus,
         memory_mib=memory_mib,
         disk_mib=disk_mib,
+        network=policies.policy_from(network, allow, deny),
+        secrets=secrets or None,
         env=flags.env_from(env),
         tags=flags.tags_from(tags),
     )

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import builtins
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cloche.client._async import process as commands
 from cloche.client._async.connection import AsyncConnection
 from cloche.client._async.files import AnyPath, AsyncFiles
+from cloche.client._async.network import AsyncNetwork
 from cloche.client._async.process import AsyncProcess
+from cloche.client._async.secret import AsyncSecrets
 from cloche.client._async.snapshot import AsyncSnapshot
 from cloche.client.endpoint import chosen_engine
 from cloche.client.messages import Command, Json, segment
@@ -47,6 +49,8 @@ class AsyncSandbox:
         self.created: float = info["created"]
         self._path = f"{_ALL}/{self.id}"
         self.files = AsyncFiles(connection, self._path)
+        self.network = AsyncNetwork(connection, self._path)
+        self.secrets = AsyncSecrets(connection, self._path)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name or self.id} {self.state}>"
@@ -73,6 +77,7 @@ class AsyncSandbox:
         tags: Mapping[str, str] | None = None,
         throwaway: bool = False,
         network: str | Mapping[str, Any] | None = None,
+        secrets: Sequence[str] | None = None,
         init: str | None = None,
         nested: bool | None = None,
         **others: Any,
@@ -95,6 +100,7 @@ class AsyncSandbox:
             "tags": tags,
             "throwaway": throwaway,
             "network": network,
+            "secrets": secrets,
             "init": init,
             "nested": nested,
             **others,

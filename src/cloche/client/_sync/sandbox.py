@@ -5,13 +5,15 @@ from __future__ import annotations
 
 import builtins
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cloche.client._sync import process as commands
 from cloche.client._sync.connection import Connection
 from cloche.client._sync.files import AnyPath, Files
+from cloche.client._sync.network import Network
 from cloche.client._sync.process import Process
+from cloche.client._sync.secret import Secrets
 from cloche.client._sync.snapshot import Snapshot
 from cloche.client.endpoint import chosen_engine
 from cloche.client.messages import Command, Json, segment
@@ -48,6 +50,8 @@ class Sandbox:
         self.created: float = info["created"]
         self._path = f"{_ALL}/{self.id}"
         self.files = Files(connection, self._path)
+        self.network = Network(connection, self._path)
+        self.secrets = Secrets(connection, self._path)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name or self.id} {self.state}>"
@@ -74,6 +78,7 @@ class Sandbox:
         tags: Mapping[str, str] | None = None,
         throwaway: bool = False,
         network: str | Mapping[str, Any] | None = None,
+        secrets: Sequence[str] | None = None,
         init: str | None = None,
         nested: bool | None = None,
         **others: Any,
@@ -96,6 +101,7 @@ class Sandbox:
             "tags": tags,
             "throwaway": throwaway,
             "network": network,
+            "secrets": secrets,
             "init": init,
             "nested": nested,
             **others,
