@@ -182,8 +182,11 @@ def test_the_sdk_and_help_load_none_of_the_server():
 @pytest.mark.slow
 def test_bench_measures_everything_beside_the_bare_engine(private):
     rows = json.loads(private.cli("bench", "--samples", "2", "--json").stdout)
-    assert len([row for row in rows if row["bare_p50"] and row["p50"] <= row["p99"]]) == 5
-    assert [row["measure"] for row in rows if row["unit"] == "MB/s"] == ["upload", "download"]
+    times = [row for row in rows if row["unit"] == "ms"]
+    assert len([row for row in times if row["bare_p50"] and row["p50"] <= row["p99"]]) == 8
+    assert [row["measure"] for row in rows if row["unit"] == "MB/s"] == [
+        *("upload", "download", "TCP into the sandbox", "TCP out of the sandbox")
+    ]
     assert not list(private.home.root.glob("bench-*"))
 
 
@@ -195,6 +198,8 @@ def test_bench_measures_microvms_beside_qemus_own_boot_and_save(microvm, private
         "cold boot",
         "full save",
         "at 1 GiB",
+        *["the bare channel"] * 2,
+        'network="none"',
     ]
     assert len([row for row in rows if row["measure"].startswith("private") and row["p50"]]) == 2
     assert not list(private.home.root.glob("bench-*"))

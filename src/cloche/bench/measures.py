@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import tempfile
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
-from cloche.bench import gvisor, microvm
+from cloche.bench import gvisor, microvm, network
+from cloche.bench.bare_channel import BareChannel
 from cloche.bench.bare_qemu import BareQemu
 from cloche.bench.bare_runsc import Bare
 from cloche.bench.rows import Comparer, Row
@@ -23,7 +25,11 @@ from cloche.images.recipes import DEFAULT
 
 
 def measure_all(
-    home: Home, isolation: Isolation, samples: int, tell: Callable[[str], None]
+    home: Home,
+    isolation: Isolation,
+    samples: int,
+    tell: Callable[[str], None],
+    only_network: bool = False,
 ) -> list[Row]:
     assets, engine = Assets(home.assets), "gvisor" if isolation == "gvisor" else "microvm"
     if not (digest := assets.built(DEFAULT)):
@@ -34,19 +40,28 @@ def measure_all(
     with tempfile.TemporaryDirectory(prefix="bench-", dir=home.root) as name:
         scratch = Path(name)
 
-        def run(pool_size: int, *parts: Iterable[Row]) -> None:
-            with private_server(home, scratch / f"pool-{pool_size}", pool_size, engine):
+        def run(name: str, settings: list[str], *parts: Iterable[Row]) -> None:
+            with private_server(home, scratch / name, engine, settings):
                 for row in (row for part in parts for row in part):
                     tell(f"measured {row.measure}")
                     rows.append(row)
 
+        pooled, plain = ["pool.size = 2"], ["pool.size = 0"]
         files = transfers(scratch / "file", max(samples // 6, 1))
-        if engine == "gvisor":
+        if engine == "gvisor" and not only_network:
             runsc = Bare(build / "runsc", image, scratch)
-            run(2, gvisor.with_pool(runsc, compare))
-            run(0, gvisor.without_pool(runsc, compare), files)
-        else:
+            run("pooled", pooled, gvisor.with_pool(runsc, compare))
+            run("plain", plain, gvisor.without_pool(runsc, compare), files)
+        elif not only_network:
             with BareQemu(build, image, scratch, isolation) as qemu:
-                run(2, microvm.with_pool(compare))
-                run(0, microvm.without_pool(qemu, compare, Home(scratch / "pool-0")), files)
+                run("pooled", pooled, microvm.with_pool(compare))
+                run(
+                    "plain",
+                    plain,
+                    microvm.without_pool(qemu, compare, Home(scratch / "plain")),
+                    files,
+                )
+        with network.Ends(scratch) as ends:
+            bare = partial(BareChannel, assets, chosen, image, scratch, isolation)
+            run("network", plain + ends.settings, network.measures(ends, bare, compare))
     return rows

@@ -20,7 +20,9 @@ from cloche.home import Home
 
 
 @contextlib.contextmanager
-def private_server(source: Home, folder: Path, pool_size: int, engine: str) -> Iterator[None]:
+def private_server(
+    source: Home, folder: Path, engine: str, more_settings: list[str]
+) -> Iterator[None]:
     """Inside the block, the SDK talks to it."""
     home = Home(folder)
     home.create()
@@ -29,7 +31,7 @@ def private_server(source: Home, folder: Path, pool_size: int, engine: str) -> I
     chosen = {"gvisor.runsc": settings.gvisor.runsc, "microvm.qemu": settings.microvm.qemu}
     lines = [f"{key} = {json.dumps(str(path))}" for key, path in chosen.items() if path]
     lines += [f"microvm.allow_emulation = {json.dumps(settings.microvm.allow_emulation)}"]
-    home.config.write_text("\n".join([*lines, f"pool.size = {pool_size}\n"]))
+    home.config.write_text("\n".join([*lines, *more_settings]))
     with mock.patch.dict(os.environ, CLOCHE_HOME=str(folder), CLOCHE_URL="", CLOCHE_ENGINE=engine):
         try:
             Sandbox.create().delete()
