@@ -112,6 +112,20 @@ class Link:
             self.write(data)
             return stream
 
+    def in_one_write(self, work: Callable[[], object]) -> None:
+        """Each write wakes the host, which costs more than the frames do."""
+        with self.lock:
+            if self._held is not None:
+                work()
+                return
+            gathered: list[bytes] = []
+            self._held = gathered
+            try:
+                work()
+            finally:
+                self._held = None
+                self.write(b"".join(gathered))
+
     def write(self, data: bytes) -> None:
         """Precondition: the lock is held. Streams' windows bound what can wait here."""
         if self._held is not None:

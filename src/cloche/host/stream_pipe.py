@@ -62,6 +62,9 @@ class StreamPipe:
     async def end(self) -> None:
         self._stream.end()
 
+    def has_spoken(self) -> bool:
+        return any(data for _, data in self._stream.inbox)
+
     def reply(self, outcome: Mapping[str, object]) -> None:
         self._stream.close(outcome)
 

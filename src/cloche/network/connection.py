@@ -30,7 +30,8 @@ _PAUSE_IN_AN_OPENING = 0.25
 
 
 class Connection:
-    def __init__(self, scope: Scope, guest: Pipe, target: Target) -> None:
+    def __init__(self, scope: Scope, guest: Pipe, target: Target, has_spoken: bool = False) -> None:
+        self._has_spoken = has_spoken
         self._scope, self._target, self._counted = scope, target, Counted(guest)
         self._guest, self._entry = Prefixed(self._counted), scope.logbook.about(target)
         self._passed: Opening | None = None
@@ -101,7 +102,9 @@ class Connection:
 
     async def _pass_unless_it_is_the_web(self, route: Route) -> None:
         """In many protocols the server speaks first."""
-        if self._scope.secrets_for(self._target):
+        if self._has_spoken:
+            await self._guest.read_ahead()
+        elif self._scope.secrets_for(self._target):
             # This is most likely TLS that will be opened, and then needs no such connection.
             with anyio.move_on_after(_PAUSE_IN_AN_OPENING):
                 await self._guest.read_ahead()

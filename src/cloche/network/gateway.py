@@ -29,6 +29,9 @@ _MAX_ANSWER = {"udp": 512, "tcp": 65535}
 class GuestEnd(Pipe, Protocol):
     on_reset: Callable[[], object]
 
+    def has_spoken(self) -> bool:
+        """Whether a read would return at once."""
+
     def reply(self, outcome: Mapping[str, object]) -> None:
         """Closes it with an answer."""
 
@@ -115,7 +118,7 @@ class Gateway:
             elif target.host == THE_PROXY:
                 await serve_proxy(scope, metered)
             else:
-                await Connection(scope, metered, target).serve()
+                await Connection(scope, metered, target, guest.has_spoken()).serve()
             guest.close(in_order=True)
 
     async def close(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import socket
 import struct
 
@@ -13,9 +14,14 @@ _GET_ROUTE, _NEW_ROUTE, _IS_REQUEST, _DESTINATION = 26, 24, 1, 1
 _DELIVERED_HERE = (2, 3, 4)
 
 
+@functools.cache
+def _kernel() -> socket.socket:
+    return socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+
+
 def is_own(address: Address) -> bool:
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
-        return any(_is_delivered_here(kernel, form) for form in forms_of(address))
+    """For the server's loop alone: the kernel has answered by the time that a send returns."""
+    return any(_is_delivered_here(_kernel(), form) for form in forms_of(address))
 
 
 def _is_delivered_here(kernel: socket.socket, address: Address) -> bool:

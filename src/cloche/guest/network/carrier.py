@@ -52,17 +52,21 @@ class Carrier:
         elif address and self._catcher.is_outside(address):
             host = self._names.host_at(address)
             request = {"op": "connect", "protocol": "tcp", "host": host, "port": port}
-            stream = self._link.connect(request)
-            relay.Relay(self._loop, peer, stream) if stream else relay.reset(peer)
+            self._link.in_one_write(partial(self._relay, peer, request))
         else:
             relay.reset(peer)
         return True
+
+    def _relay(self, peer: socket.socket, request: Message) -> None:
+        stream = self._link.connect(request)
+        relay.Relay(self._loop, peer, stream) if stream else relay.reset(peer)
 
     def dial(self, stream: Stream, request: Message, attempt: int = 0) -> None:
         """To a port on this guest's loopback. A NOTE says that it has answered."""
         family, address = _LOOPBACKS[attempt]
         peer = socket.socket(family, socket.SOCK_STREAM)
         peer.setblocking(False)
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         peer.connect_ex((address, request["port"]))
 
         def on_outcome() -> None:

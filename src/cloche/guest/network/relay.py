@@ -10,6 +10,7 @@ from cloche.guest.link import Stream
 from cloche.guest.loop import READ, WRITE, Loop
 
 _SMALL_READ = 16 << 10
+_AT_ONCE = socket.MSG_DONTWAIT
 _RESET = {"error": "reset"}
 
 
@@ -24,12 +25,12 @@ class Relay:
     def __init__(self, loop: Loop, peer: socket.socket, stream: Stream) -> None:
         self._loop, self._peer, self._stream = loop, peer, stream
         self._rest = memoryview(b"")
-        self._is_readable = self._read_all = self._wrote_all = False
+        self._is_readable, self._read_all, self._wrote_all = True, False, False
         self._read_size = _SMALL_READ
-        peer.setblocking(False)
-        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         stream.on_change = self._pump
-        loop.watch(peer.fileno(), READ | WRITE | select.EPOLLET, self._on_event)
+        self._pump()
+        if peer.fileno() >= 0:
+            loop.watch(peer.fileno(), READ | WRITE | select.EPOLLET, self._on_event)
 
     def _on_event(self) -> None:
         self._is_readable = True
@@ -53,7 +54,7 @@ class Relay:
     def _carry_out(self) -> None:
         while self._is_readable and not self._read_all and (room := self._stream.room()):
             try:
-                data = self._peer.recv(min(room, self._read_size))
+                data = self._peer.recv(min(room, self._read_size), _AT_ONCE)
             except BlockingIOError:
                 self._is_readable = False
                 return
@@ -73,7 +74,7 @@ class Relay:
         while self._rest or self._stream.inbox:
             self._rest = self._rest or memoryview(self._stream.take())
             try:
-                self._rest = self._rest[self._peer.send(self._rest) :] or memoryview(b"")
+                self._rest = self._rest[self._peer.send(self._rest, _AT_ONCE) :] or memoryview(b"")
             except BlockingIOError:
                 return False
         if self._stream.ended and not (self._wrote_all or self._stream.closed):

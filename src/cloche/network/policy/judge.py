@@ -12,6 +12,7 @@ from cloche.network.policy.hosts import SANDBOXES, Address, Host, Target, Url, s
 from cloche.network.policy.rules import Rule
 
 _EVERYWHERE = Rule("*", preset=PUBLIC)
+_REMEMBERED = 256
 
 
 class Care(enum.IntEnum):
@@ -76,6 +77,7 @@ class Judge:
 
         self.policy, self._listed = policy, listed
         self._allow, self._deny = expanded(policy.allow), expanded(policy.deny)
+        self._verdicts: dict[Target, Verdict] = {}
 
     def _allowing(self, target: Target) -> list[Rule]:
         is_sandbox = isinstance(target.host, str) and target.host.endswith(SANDBOXES)
@@ -95,9 +97,17 @@ class Judge:
         return any(rule.handler and rule.names(host) for rule in self._allow)
 
     def sandbox_at(self, target: Target) -> str | None:
-        return next((str(r.host) for r in self._allowing(target) if r.scheme == "sandbox"), None)
+        rule = self.connection(target).rule
+        return str(rule.host) if rule and rule.scheme == "sandbox" else None
 
     def connection(self, target: Target) -> Verdict:
+        if not (verdict := self._verdicts.get(target)):
+            if len(self._verdicts) >= _REMEMBERED:
+                self._verdicts.clear()
+            verdict = self._verdicts[target] = self._connection(target)
+        return verdict
+
+    def _connection(self, target: Target) -> Verdict:
         denying = [rule for rule in self._deny if rule.denies(target)]
         for rule in denying:
             if not rule.is_about_requests or target.protocol == "udp":

@@ -5,6 +5,7 @@ They are listed here, because `is_global` also rules out ranges in which real mi
 
 from __future__ import annotations
 
+import functools
 from ipaddress import IPv4Address, IPv6Address, ip_network
 
 from cloche.network.policy.hosts import Address
@@ -36,6 +37,7 @@ def forms_of(address: Address) -> list[Address]:
     return [address, *filter(None, (address.sixtofour, *(address.teredo or ())))]
 
 
+@functools.lru_cache(4096)
 def closed_kind(address: Address) -> str | None:
     forms = forms_of(address)
     return next((kind for closed, kind in _CLOSED if any(f in closed for f in forms)), None)
