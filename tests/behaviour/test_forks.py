@@ -9,7 +9,7 @@ import pytest
 import cloche
 from cloche import Sandbox
 
-from ..support.counter import count, start_counter
+from ..support.counter import count, count_patiently, start_counter
 from ..support.waiting import eventually, read_until
 
 IDENTITY = (
@@ -138,7 +138,7 @@ def test_forks_and_commands_at_the_same_time_all_succeed(box):
     start_counter(box)
     with ThreadPoolExecutor(6) as threads:
         forks = [threads.submit(box.fork, 2) for _ in range(3)]
-        counts = [threads.submit(count, box) for _ in range(12)]
+        counts = [threads.submit(count_patiently, box) for _ in range(12)]
     assert sorted(each.result() for each in counts) == list(range(1, 13))
     assert all(count(child) >= 1 for each in forks for child in each.result())
 

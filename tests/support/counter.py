@@ -21,3 +21,10 @@ def start_counter(box):
 
 def count(box):
     return int(box.run("cat < /dev/tcp/127.0.0.1/7000", check=True).stdout)
+
+
+def count_patiently(box):
+    """Under gVisor a checkpoint interrupts a connect(). Python waits on, where bash gives up."""
+    ask = "import _socket as s; (p := s.socket()).connect(('127.0.0.1', 7000))"
+    ask += "; print(int(p.recv(9)))"
+    return int(box.run(["python3", "-Sc", ask], check=True).stdout)
