@@ -183,7 +183,8 @@ def test_the_sdk_and_help_load_none_of_the_server():
 def test_bench_measures_everything_beside_the_bare_engine(private):
     rows = json.loads(private.cli("bench", "--samples", "2", "--json").stdout)
     times = [row for row in rows if row["unit"] == "ms"]
-    assert len([row for row in times if row["bare_p50"] and row["p50"] <= row["p99"]]) == 8
+    assert len([row for row in times if row["bare_p50"] and row["p50"] <= row["p99"]]) == 9
+    assert [row["met"] for row in rows if row["measure"] == "open connections"] == [True]
     assert [row["measure"] for row in rows if row["unit"] == "MB/s"] == [
         *("upload", "download", "TCP into the sandbox", "TCP out of the sandbox")
     ]

@@ -19,7 +19,7 @@ from cloche.network.authority import Authority
 
 _PROGRAM = Path(network_ends.__file__)
 _MIN_MB_PER_S, _MIN_SHARE = 100, 0.5
-_TURNS_IN_A_SAMPLE = 10
+_TURNS_IN_A_SAMPLE, _HELD = 10, 1000
 
 
 class Ends(contextlib.ExitStack):
@@ -48,6 +48,16 @@ def measures(ends: Ends, bare: Callable[[], BareChannel], compare: Comparer) -> 
         turns = compare.samples * _TURNS_IN_A_SAMPLE
         times = _run(box, "connections", turns, ends.plain, own.strip())
         yield _extra("a new connection", "on the guest's loopback", times, 3)
+        with Sandbox.create(cpus=1) as flooder:
+            flooder.files.upload(_PROGRAM, "ends.py")
+            next(flooder.start(["python3", "ends.py", "flood"]).output())
+            times = _run(box, "connections", turns, ends.plain, own.strip())
+        yield _extra("the same beside a flood", "on the guest's loopback", times, None)
+        (held,) = _run(box, "hold", _HELD, ends.plain)
+        met = held == _HELD
+        yield Row(
+            measure="open connections", unit="-", p50=held, p99=held, target=f"{_HELD}", met=met
+        )
         times = _run(box, "requests", turns, ends.brokered, ends.passed)
         yield _extra("a brokered request", "passed through", times, 2)
     yield compare(
@@ -93,7 +103,7 @@ def _rates(box: Sandbox, port: str, channel: BareChannel, samples: int) -> Itera
         )
 
 
-def _extra(measure: str, baseline: str, in_turns: list[float], most_ms: float) -> Row:
+def _extra(measure: str, baseline: str, in_turns: list[float], most_ms: float | None) -> Row:
     (p50, p99), (bare_p50, bare_p99) = (
         [round(1000 * each, 2) for each in percentiles(in_turns[side::2])] for side in (0, 1)
     )
@@ -105,6 +115,6 @@ def _extra(measure: str, baseline: str, in_turns: list[float], most_ms: float) -
         baseline=baseline,
         bare_p50=bare_p50,
         bare_p99=bare_p99,
-        target=f"<= +{most_ms}",
-        met=p50 - bare_p50 <= most_ms,
+        target=f"<= +{most_ms}" if most_ms else None,
+        met=p50 - bare_p50 <= most_ms if most_ms else None,
     )

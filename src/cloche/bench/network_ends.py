@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import http.client
 import os
+import resource
 import socket
 import ssl
 import sys
@@ -17,14 +19,22 @@ _ANSWER = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
 
 def _answer_bytes(peer: socket.socket) -> None:
-    """The first byte asks for an echo, or for MiB to be taken or given."""
+    """The first byte asks for an echo, for MiB to be taken or given, or for it to be held open."""
     if (word := peer.recv(1)) == b"<":
         for _ in range(int(peer.recv(16))):
             peer.sendall(_BLOCK)
     elif word == b">":
         _drain(peer)
+    elif word == b"=":
+        peer.sendall(word)
+        threading.Thread(target=_echo_once, args=(peer.dup(),), daemon=True).start()
     else:
         peer.sendall(word)
+
+
+def _echo_once(peer: socket.socket) -> None:
+    with peer:
+        peer.sendall(peer.recv(1))
 
 
 def _answer_requests(peer: socket.socket) -> None:
@@ -48,6 +58,7 @@ def _accept_all(listener: socket.socket, answer: Callable[[socket.socket], None]
 
 def serve(certificate: str = "") -> None:
     """Prints its ports, and ends with its standard input."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2)
     listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(3 if certificate else 1)]
     print(*(each.getsockname()[1] for each in listeners), flush=True)
     for index, listener in enumerate(listeners):
@@ -89,6 +100,32 @@ def connections(count: str, port: str, own_port: str) -> None:
 
     outside = socket.gethostbyname(HOST)
     _in_turns(count, lambda: echo(outside, int(port)), lambda: echo("127.0.0.1", int(own_port)))
+
+
+def hold(count: str, port: str) -> None:
+    """Prints how many still answer when all are open."""
+
+    def answers(peer: socket.socket) -> bool:
+        peer.sendall(b"=")
+        return peer.recv(1) == b"="
+
+    place = (socket.gethostbyname(HOST), int(port))
+    peers = filter(answers, (socket.create_connection(place) for _ in range(int(count))))
+    print(sum(map(answers, list(peers))))
+
+
+def flood() -> None:
+    """With requests that are refused, on many connections."""
+
+    def ask() -> None:
+        while True:
+            with contextlib.suppress(OSError), socket.create_connection(("no.invalid", 80)) as peer:
+                peer.sendall(b"GET / HTTP/1.1\r\nHost: no.invalid\r\n\r\n")
+                _drain(peer)
+
+    for _ in range(32):
+        threading.Thread(target=ask).start()
+    print(flush=True)
 
 
 def requests(count: str, *ports: str) -> None:
