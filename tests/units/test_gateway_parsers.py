@@ -14,16 +14,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from websockets.frames import Frame, Opcode
 
+from cloche.config import NetworkSettings
 from cloche.guest.network import packets
+from cloche.network.commons import Commons
+from cloche.network.gateway import Gateway
 from cloche.network.http import framing
 from cloche.network.http.http1_server import serve_http1
 from cloche.network.http.http2_server import serve_http2
 from cloche.network.http.messages import Body, Headers, Request, Response, plain_response
 from cloche.network.lookups import read_query
 from cloche.network.policy.openings import Opening, recognise
+from cloche.network.scope import Grant
 from cloche.network.secrets import placing, replies, sigv4
 from cloche.network.secrets.masking import Masker, forms_of
 from cloche.network.secrets.usage import Aws
+from cloche.network.sources import HostSources, rules_for, urls_in
 
 
 def damaged(whole):
@@ -216,3 +221,60 @@ def test_any_request_can_be_given_a_secret(authorization, target):
     if scope := sigv4.scope_of(request, Aws()):
         sigv4.sign(request, scope, "ID:secret", b"hash")
         assert b"Credential=ID/" in request.headers.get(b"authorization")
+
+
+@pytest.fixture(scope="module")
+def commons(tmp_path_factory):
+    settings = NetworkSettings(proxy="")
+    return Commons(tmp_path_factory.mktemp("gateway"), settings, HostSources({}, {}, []))
+
+
+class Closing(Scripted):
+    outcome = None
+
+    def has_spoken(self):
+        return bool(self.pieces)
+
+    def reply(self, outcome):
+        self.outcome = outcome
+
+    def close(self, *, in_order):
+        self.outcome = self.outcome or {"in_order": in_order}
+
+
+ANY = st.none() | st.booleans() | st.integers() | st.text(max_size=9) | st.lists(st.none())
+FIELDS = {
+    "op": st.sampled_from(["connect", "resolve"]),
+    "protocol": st.sampled_from(["tcp", "udp", "icmp"]),
+    "host": st.sampled_from(["a.invalid", "proxy.cloche.internal"]),
+    "port": st.sampled_from([0, 80]),
+    "query": damaged(dns.message.make_query("a.invalid", "A", id=1).to_wire()).map(bytes.hex),
+}
+
+
+@given(
+    st.fixed_dictionaries(FIELDS),
+    st.dictionaries(st.sampled_from([*FIELDS]), ANY, max_size=1),
+    damaged(HTTP1) | damaged(HELLO) | damaged(b"CONNECT a.invalid:1 HTTP/1.1\r\nHost: a\r\n\r\n"),
+)
+def test_under_none_whatever_an_agent_asks_for_is_closed(
+    commons, tmp_path_factory, fields, odd, data
+):
+    async def main():
+        gateway, guest = Gateway(commons, tmp_path_factory.mktemp("box")), Closing([data])
+        gateway.grant(Grant(), [])
+        gateway.accept(guest, fields | odd)
+        await asyncio.wait_for(asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}), 60)
+        await asyncio.sleep(0)
+        assert guest.outcome and not guest.outcome.get("name")
+        assert {each.verdict for each in await gateway.scope.logbook.entries()} <= {"denied"}
+        await gateway.close()
+
+    asyncio.run(main())
+
+
+@given(st.lists(st.sampled_from(["http://", "https://", "a.test", "[::1]", "u:p@", *":/' \n[1é"])))
+def test_any_settings_give_sources_that_are_rules_and_hold_no_password(words):
+    for url in urls_in("".join(words)):
+        (rule,) = rules_for([url])
+        assert rule.allows(url.target) and "@" not in url.authority
