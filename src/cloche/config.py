@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,6 +17,7 @@ from pydantic import (
 )
 
 from cloche.errors import ConfigError
+from cloche.text import decode_text
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -109,16 +109,11 @@ def load_config(path: Path) -> Config:
     if len(raw) > MAX_CONFIG_BYTES:
         raise ConfigError(f"{path} is larger than {MAX_CONFIG_BYTES} bytes")
     try:
-        return Config.model_validate(_lower_keys(tomllib.loads(_decode(raw))))
+        return Config.model_validate(_lower_keys(tomllib.loads(decode_text(raw))))
     except ValidationError as error:
         raise ConfigError(f"{path}: {_describe(error)}") from None
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}") from None
-
-
-def _decode(raw: bytes) -> str:
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return raw.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:

@@ -7,10 +7,7 @@ from pathlib import Path
 import pytest
 
 from cloche import Sandbox, Secret
-from cloche.images.assets import Assets
-from cloche.images.recipes import RECIPES
 
-from ..support.installation import ASSETS
 from ..support.serving import KEY as API_KEY
 from ..support.serving import as_ordinary_user
 from .clients import curl, described, exchange, status
@@ -86,9 +83,7 @@ def test_a_bad_setting_is_named(install, setting):
 def test_an_ordinary_users_sandboxes_have_the_same_network(engine, world, monkeypatch):
     with tempfile.TemporaryDirectory() as folder:
         home = world.installation(Path(folder, "home"))
-        home.home.assets.unlink()
-        unused = [Assets(ASSETS).built(RECIPES["docker"]) or "", "work", "debian"]
-        shutil.copytree(ASSETS, home.home.assets, ignore=shutil.ignore_patterns(*unused))
+        home.copy_assets()
         shutil.copy(world.folder / "ca.pem", folder)
         home.home.config.write_text(home.home.config.read_text().replace(str(world.folder), folder))
         monkeypatch.setenv("CLOCHE_HOME", str(home.home.root))

@@ -1,5 +1,4 @@
 import os
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -8,20 +7,17 @@ import pytest
 import cloche
 from cloche import Sandbox
 from cloche.client._sync.connection import Connection
-from cloche.images.assets import Assets
-from cloche.images.recipes import RECIPES
 
 from ..support.counter import count, start_counter
-from ..support.installation import ASSETS, Installation, delete_all
+from ..support.installation import Installation, delete_all
 from ..support.serving import KEY, as_ordinary_user, serving
 
 
 @pytest.fixture(scope="module")
 def url(_shared, _qemu):
     with tempfile.TemporaryDirectory() as folder:
-        installation = Installation(Path(folder, "home"), "pool.size = 1", assets=None)
-        unused = [Assets(ASSETS).built(RECIPES["docker"]) or "", "work", "debian"]
-        shutil.copytree(ASSETS, installation.home.assets, ignore=shutil.ignore_patterns(*unused))
+        installation = Installation(Path(folder, "home"), "pool.size = 1")
+        installation.copy_assets()
         env = installation.env | {"CLOCHE_API_KEY": KEY, "CLOCHE_ALLOW_EMULATION": "1"}
         with serving(env, within=as_ordinary_user(folder)) as found:
             yield found

@@ -13,6 +13,8 @@ import httpx
 from cloche import Sandbox
 from cloche.client import autostart
 from cloche.home import Home
+from cloche.images.assets import Assets
+from cloche.images.recipes import RECIPES
 from cloche.system.cgroups import own_cgroup
 from cloche.system.processes_unsafe import birth, with_argument
 
@@ -37,6 +39,12 @@ class Installation:
     def env(self):
         ours = {k: v for k, v in os.environ.items() if k not in ("CLOCHE_URL", "CLOCHE_API_KEY")}
         return ours | {"CLOCHE_HOME": str(self.home.root)}
+
+    def copy_assets(self):
+        """For a server whose user can't read the shared ones."""
+        self.home.assets.unlink()
+        unused = [Assets(ASSETS).built(RECIPES["docker"]) or "", "work", "debian"]
+        shutil.copytree(ASSETS, self.home.assets, ignore=shutil.ignore_patterns(*unused))
 
     def borrow_templates(self, other):
         """Spares this one the cold boots."""

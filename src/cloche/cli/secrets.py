@@ -1,6 +1,5 @@
 """The secret group. A value is never an argument, which other users and the history would see."""
 
-import codecs
 import getpass
 import os
 import sys
@@ -12,6 +11,7 @@ from typer import Argument, Option
 from cloche import InvalidArgumentError, Sandbox, Secret
 from cloche.cli import options as flags
 from cloche.cli.display import print_json, print_table
+from cloche.text import decode_text
 
 app = typer.Typer(help="Keys that sandboxes use and never see.", no_args_is_help=True)
 _MAX_INPUT = 1 << 20
@@ -29,9 +29,8 @@ def _values(name: str) -> list[str]:
     if sys.stdin is not None and sys.stdin.isatty():
         return [getpass.getpass(f"Value of {name}: ")]
     raw = sys.stdin.buffer.read(_MAX_INPUT) if sys.stdin else b""
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        lines = raw.decode("utf-16" if wide else "utf-8-sig").splitlines()
+        lines = decode_text(raw).splitlines()
     except UnicodeError:
         raise InvalidArgumentError("standard input is not UTF-8 text") from None
     if not (values := [line for line in lines if line.strip()]):

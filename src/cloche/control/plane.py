@@ -95,8 +95,7 @@ class ControlPlane:
     async def create(
         self, caller: Caller, options: SandboxOptions, key: str | None, wait_for_setup: bool
     ) -> Row:
-        order = await self._order(caller, options)
-        saved = await self.snapshots.find_made(caller, order.snapshot) if order.snapshot else None
+        order, saved = await self._order(caller, options)
         terms = await self.networks.terms_for(caller, options, saved)
         makeup = await self.host.planner.makeup(order, wait_for_setup)
         values = options.model_dump(include={"name", "tags", "throwaway"}) | vars(order.size)
@@ -115,19 +114,21 @@ class ControlPlane:
 
     async def set_up(self, caller: Caller, options: SandboxOptions) -> AsyncGenerator[Progress]:
         """All that a create with these options would have to wait for."""
-        if not (order := await self._order(caller, options)).memory:
+        order, _ = await self._order(caller, options)
+        if not order.memory:
             async with contextlib.aclosing(
                 self.host.setup.follow(self.host.planner.need(order))
             ) as steps:
                 async for step in steps:
                     yield step
 
-    async def _order(self, caller: Caller, options: SandboxOptions) -> Order:
+    async def _order(self, caller: Caller, options: SandboxOptions) -> tuple[Order, Row | None]:
+        """With the row of the snapshot that it starts from."""
         options.refuse_what_cannot_be_honoured()
         wishes = options.model_dump(include={"env", "engine", "image", "init", "nested"})
         wishes["may_emulate"] = self.may_emulate or caller.may_emulate
         if options.snapshot is None:
-            return Order(self.host.capacity.size(options.asked_size()), **wishes)
+            return Order(self.host.capacity.size(options.asked_size()), **wishes), None
         row = await self.snapshots.find_made(caller, options.snapshot)
         if options.memory and not row.memory:
             raise SnapshotUnusableError(f"snapshot {options.snapshot!r} holds files alone")
@@ -135,7 +136,7 @@ class ControlPlane:
         had = Size(row.cpus, row.memory_mib, row.disk_mib)
         asked = (vars(had) if memory else {}) | options.asked_size()
         wishes |= {"image": row.image, "snapshot": row.id, "memory": memory}
-        return Order(self.host.capacity.size(asked, had), **wishes)
+        return Order(self.host.capacity.size(asked, had), **wishes), row
 
     @contextlib.asynccontextmanager
     async def use(self, caller: Caller, reference: str) -> AsyncIterator[tuple[Row, Sandbox]]:

@@ -23,7 +23,7 @@ from cloche.control.store import Row, Store
 from cloche.errors import ConfigError, LimitError, SecretNotFoundError
 from cloche.network.secrets.credential import Credential
 from cloche.network.secrets.usage import Usage
-from cloche.system.storage import Record, dump_record, read_record, write_file
+from cloche.system.storage import Record, read_or_make_record
 
 MAX_SECRETS = 1000
 _FORMAT, _NONCE_BYTES = b"\1", 12
@@ -42,10 +42,11 @@ def _bound_to(team_id: str, name: str, usage: dict[str, Any]) -> bytes:
 
 class Vault:
     def __init__(self, store: Store, key_file: Path) -> None:
-        if not key_file.exists():
-            write_file(key_file, dump_record(KeyRecord(key=secrets.token_hex(32))), durable=True)
+        record = read_or_make_record(
+            KeyRecord, key_file, lambda: KeyRecord(key=secrets.token_hex(32))
+        )
         self._store, self._key_file = store, key_file
-        self._cipher = AESGCM(bytes.fromhex(read_record(KeyRecord, key_file).key))
+        self._cipher = AESGCM(bytes.fromhex(record.key))
         self._live: dict[tuple[str, str], Credential] = {}
         self.on_change: Callable[[str, str], None] = lambda team_id, name: None
 

@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from cloche.network.policy.hosts import Host
-from cloche.system.storage import DamagedRecordError, Record, dump_record, read_record, write_file
+from cloche.system.storage import DamagedRecordError, Record, read_or_make_record
 
 _PEM = serialization.Encoding.PEM
 _USES = (
@@ -68,15 +68,16 @@ def _draft(subject: x509.Name, key: Key, days: int, *uses: str) -> x509.Certific
     )
 
 
+def _new_authority() -> AuthorityRecord:
+    key, name = new_key(), _name(f"Cloche gateway {secrets.token_hex(4)}")
+    draft = _draft(name, key, 30 * 365, "key_cert_sign", "crl_sign").issuer_name(name)
+    made = draft.sign(key, hashes.SHA256()).public_bytes(_PEM).decode()
+    return AuthorityRecord(certificate=made, key=dump_key(key))
+
+
 class Authority:
     def __init__(self, path: Path) -> None:
-        if not path.exists():
-            key, name = new_key(), _name(f"Cloche gateway {secrets.token_hex(4)}")
-            draft = _draft(name, key, 30 * 365, "key_cert_sign", "crl_sign").issuer_name(name)
-            made = draft.sign(key, hashes.SHA256()).public_bytes(_PEM).decode()
-            record = AuthorityRecord(certificate=made, key=dump_key(key))
-            write_file(path, dump_record(record), durable=True)
-        record = read_record(AuthorityRecord, path)
+        record = read_or_make_record(AuthorityRecord, path, _new_authority)
         self.certificate = record.certificate
         self._key, self._leaf_key = load_key(record.key, path), new_key()
         self._issuer = x509.load_pem_x509_certificate(record.certificate.encode()).subject

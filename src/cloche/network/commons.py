@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -57,9 +56,8 @@ class Commons:
         self.dialer = Dialer(self.uplink, Judge(Policy.parse(PUBLIC), [], self._private))
         """For OAuth: outside any sandbox's policy, and still not to closed ranges."""
         trusted = [*self.uplink.trust.certificates, self.authority.certificate]
-        content = {"certificates": trusted, "settings": sources.for_guests()}
-        digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()
-        self.furnishing = Furnishing(frames.pack(content), digest)
+        content = frames.pack({"certificates": trusted, "settings": sources.for_guests()})
+        self.furnishing = Furnishing(content, hashlib.sha256(content).hexdigest())
 
     def judge(self, policy: Policy, image_sources: Iterable[Url]) -> Judge:
         """The host builds its images from its own sources, so theirs count as its own."""

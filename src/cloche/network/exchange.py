@@ -102,8 +102,9 @@ class _Exchange(contextlib.ExitStack):
         return self._sent.size, self._received.size
 
     def _allow(self, url: Url, request: Request, *, handlers: bool) -> Verdict:
-        verdict = upheld(judged(self._scope, url, methods_of(request), handlers=handlers))
-        self._allowed.append((url, methods_of(request)))
+        methods = methods_of(request)
+        verdict = upheld(judged(self._scope, url, methods, handlers=handlers))
+        self._allowed.append((url, methods))
         return verdict
 
     def _check(self) -> None:

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
 from cloche.network.authority import dump_key, load_key, new_key
-from cloche.system.storage import Record, dump_record, read_record, write_file
+from cloche.system.storage import Record, read_or_make_record
 
 _LIFETIME = 60
 
@@ -33,9 +33,10 @@ def _json(content: Mapping[str, object]) -> bytes:
 
 class Signer:
     def __init__(self, path: Path) -> None:
-        if not path.exists():
-            write_file(path, dump_record(SignerRecord(key=dump_key(new_key()))), durable=True)
-        self._key = load_key(read_record(SignerRecord, path).key, path)
+        record = read_or_make_record(
+            SignerRecord, path, lambda: SignerRecord(key=dump_key(new_key()))
+        )
+        self._key = load_key(record.key, path)
         point = self._key.public_key().public_numbers()
         x, y = (_encoded(each.to_bytes(32, "big")) for each in (point.x, point.y))
         key = {"kty": "EC", "crv": "P-256", "x": x, "y": y}

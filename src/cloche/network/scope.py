@@ -32,7 +32,7 @@ class Grant:
 class Scope:
     def __init__(self, commons: Commons, folder: Path) -> None:
         self.commons, self.sandbox_id, self.grant = commons, folder.name, Grant()
-        self.dialer = Dialer(commons.uplink, commons.judge(self.grant.policy, ()))
+        self.dialer = Dialer(commons.uplink, Judge(self.grant.policy, [], []))
         self.handlers_dialer = Dialer(commons.uplink, commons.dialer.judge)
         self.logbook, self.meter, self.budget = Logbook(folder), Meter(), Budget()
         self.http2_connections = 0

@@ -6,15 +6,15 @@ import configparser
 import contextlib
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from ipaddress import ip_network
 from pathlib import Path
 
 from cloche.network.policy.document import PACKAGES
 from cloche.network.policy.hosts import THE_PROXY, Url, shown
-from cloche.network.policy.rules import Rule
+from cloche.network.policy.rules import Rule, exactly
 from cloche.system.programs import ProgramError, run_program
 
 _APT_SOURCES = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
@@ -23,7 +23,7 @@ python3 -c 'from pip._internal.models.index import PyPI as p
 print(p.simple_url, "https://" + p.file_storage_domain)'
 python3 -m pip config list
 npm config get registry
-{" ".join(_APT_SOURCES[:-1])} '{_APT_SOURCES[-1]}'
+{shlex.join(_APT_SOURCES)}
 true
 """
 """Run in an image, it prints that image's sources, the programs' own defaults among them."""
@@ -43,8 +43,7 @@ def rules_for(urls: Iterable[Url]) -> list[Rule]:
     rules = []
     for url in urls:
         host, port = url.target.host, url.target.port
-        place = host if isinstance(host, str) else ip_network(host)
-        rules.append(Rule(place, url.scheme, ((port, port),), preset=PACKAGES))
+        rules.append(Rule(exactly(host), url.scheme, ((port, port),), preset=PACKAGES))
     return list(dict.fromkeys(rules))
 
 

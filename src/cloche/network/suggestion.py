@@ -6,12 +6,11 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from ipaddress import ip_network
 
 from cloche.network.logbook import Entry
 from cloche.network.policy.document import Policy
 from cloche.network.policy.hosts import SANDBOXES, parse_host
-from cloche.network.policy.rules import Rule
+from cloche.network.policy.rules import Rule, exactly
 
 _LACKED = "no rule allows "
 
@@ -53,5 +52,4 @@ def _rule(name: str, scheme: str, numbers: set[int]) -> Rule:
         runs.append((runs.pop()[0] if runs and runs[-1][1] == port - 1 else port, port))
     if name.endswith(SANDBOXES) and not scheme:
         return Rule(name.removesuffix(SANDBOXES), "sandbox", tuple(runs))
-    host = parse_host(name)
-    return Rule(host if isinstance(host, str) else ip_network(host), scheme or None, tuple(runs))
+    return Rule(exactly(parse_host(name)), scheme or None, tuple(runs))

@@ -46,6 +46,13 @@ def read_record(kind: type[R], path: Path) -> R:
         raise DamagedRecordError(f"{path} is damaged") from None
 
 
+def read_or_make_record(kind: type[R], path: Path, make: Callable[[], R]) -> R:
+    """For what is made once and must never change, such as a key."""
+    if not path.exists():
+        write_file(path, dump_record(make()), durable=True)
+    return read_record(kind, path)
+
+
 def dump_record(record: Record) -> str:
     # Pydantic's own JSON refuses the surrogates that stand for bytes outside UTF-8.
     return json.dumps(record.model_dump(), default=str)

@@ -9,7 +9,7 @@ from typing import Any
 import h11
 
 from cloche.network.http.messages import MAX_HEAD, Body
-from cloche.network.pipes import Pipe
+from cloche.network.pipes import Pipe, Prefixed
 
 _GATHERED = 32 << 10
 _EVENTS_AT_A_TURN = 64
@@ -43,6 +43,10 @@ class Wire:
             self.state.receive_data(await self.pipe.read())
         event, self._next = self._next, h11.NEED_DATA
         return event
+
+    def rest(self) -> Pipe:
+        """The connection from where HTTP has ended."""
+        return Prefixed(self.pipe, self.state.trailing_data[0])
 
     def queue(self, *events: h11.Event) -> None:
         try:

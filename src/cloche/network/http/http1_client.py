@@ -11,7 +11,7 @@ import h11
 
 from cloche.network.http.http1 import Incoming, Wire, built
 from cloche.network.http.messages import Headers, Request, Response
-from cloche.network.pipes import Pipe, Prefixed
+from cloche.network.pipes import Pipe
 
 _KEPT_IDLE = 90
 
@@ -58,7 +58,7 @@ class Http1Client:
         body = _Download(wire, self._on_answered)
         response = Response(head.status_code, Headers(head.headers.raw_items()), body, head.reason)
         if head.status_code == 101:
-            response.tunnel = Prefixed(wire.pipe, wire.state.trailing_data[0])
+            response.tunnel = wire.rest()
         elif response.headers.get(b"transfer-encoding"):
             response.headers.remove(b"content-length")
         return response

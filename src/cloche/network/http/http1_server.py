@@ -7,7 +7,7 @@ import h11
 
 from cloche.network.http.http1 import Incoming, Malformed, Wire, built
 from cloche.network.http.messages import Answerer, Body, Headers, Request, Response, plain_response
-from cloche.network.pipes import Pipe, Prefixed, join
+from cloche.network.pipes import Pipe, join
 
 _LINGER = 5
 
@@ -26,12 +26,11 @@ async def serve_http1(pipe: Pipe, answer: Answerer) -> Pipe | None:
         while isinstance(head := await wire.next(), h11.Request):
             async with answer(request := await _request(wire, head)) as response:
                 await _send(wire, head, response)
-                rest = Prefixed(pipe, wire.state.trailing_data[0])
                 if response.tunnel:
-                    await join(rest, response.tunnel)
+                    await join(wire.rest(), response.tunnel)
                     return None
             if wire.state.our_state is h11.SWITCHED_PROTOCOL:
-                return rest
+                return wire.rest()
             if request.body and not await _is_read_to_its_end(request.body):
                 break
             if (wire.state.our_state, wire.state.their_state) != (h11.DONE, h11.DONE):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -95,7 +94,7 @@ def _fields(given: Mapping[Any, Any], known: Sequence[str]) -> dict[str, Any]:
 
 def _positive(key: str, fields: Mapping[str, Any], kind: type) -> Any:
     value = fields.get(key)
-    if value is None or (type(value) in (int, kind) and 0 < value < 1e9 and math.isfinite(value)):
+    if value is None or (type(value) in (int, kind) and 0 < value < 1e9):
         return value
     what = "a whole number" if kind is int else "a number"
     raise InvalidArgumentError(f"{key} must be {what} above 0, and not {_shown(value)}", _HINT)

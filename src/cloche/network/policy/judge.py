@@ -162,13 +162,12 @@ class Judge:
         for rule in self._deny:
             if rule.denies(target) and rule.denies_request(methods, path):
                 return _denied_by(rule, what)
-        fitting = [rule for rule in self._allowing(target) if rule.allows_request(methods, path)]
+        allowing = self._allowing(target)
+        fitting = [rule for rule in allowing if rule.allows_request(methods, path)]
         if not fitting:
             return Verdict(False, f"no rule allows {what}", wanted=what)
         # No odd spelling of a request may take it past its handler.
-        handled = (
-            r for r in self._allowing(target) if r.handler and r.denies_request(methods, path)
-        )
+        handled = (r for r in allowing if r.handler and r.denies_request(methods, path))
         rule = next(handled, fitting[0])
         return _allowed_by(rule if handlers else replace(rule, handler=None), what, Care.REQUESTS)
 

@@ -61,13 +61,16 @@ class Rule:
         return replace(self, path=None if path in ("/", "/*", "") else path)
 
     def __post_init__(self) -> None:
-        is_range = not isinstance(self.host, str) and self.host.num_addresses > 1
-        if self.is_about_requests and (is_range or self.scheme not in (None, *_WEB_PORTS)):
+        if self.is_about_requests and (self.is_range or self.scheme not in (None, *_WEB_PORTS)):
             raise ValueError("methods, a path and a handler go with HTTP to a name or an address")
         if self.scheme == "icmp" and self.ports:
             raise ValueError("ICMP has no ports")
         if self.scheme == "sandbox" and not self.ports:
             raise ValueError("it needs the sandbox's port")
+
+    @property
+    def is_range(self) -> bool:
+        return not isinstance(self.host, str) and self.host.num_addresses > 1
 
     @property
     def is_about_requests(self) -> bool:
@@ -122,7 +125,7 @@ class Rule:
     def text(self) -> str:
         host = self.host
         if not isinstance(host, str):
-            length = f"/{host.prefixlen}" * (host.num_addresses > 1)
+            length = f"/{host.prefixlen}" * self.is_range
             host = shown(host.network_address) + length
         ports = ",".join(f"{low}" + f"-{high}" * (high > low) for low, high in self.ports)
         start = f"{','.join(self.methods)} " * bool(self.methods)
@@ -156,6 +159,11 @@ def _host(text: str, scheme: str) -> str | Network:
         if not isinstance(host, str):
             raise ValueError("addresses take a range, such as 192.0.2.0/24")
         return f"*.{host}"
+    return exactly(host)
+
+
+def exactly(host: Host) -> str | Network:
+    """A rule's `host`, for this one and no other."""
     return host if isinstance(host, str) else ip_network(host)
 
 

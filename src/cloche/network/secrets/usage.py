@@ -29,8 +29,7 @@ def _host(text: str) -> str:
         raise ValueError(f"{text!r} is a policy: name the host itself")
     if rule.scheme not in (None, "https"):
         raise ValueError(f"{text!r} is refused: secrets go only over HTTPS")
-    is_range = not isinstance(rule.host, str) and rule.host.num_addresses > 1
-    if is_range or (str(rule.host).startswith("*") and str(rule.host).count(".") < 2):
+    if rule.is_range or (str(rule.host).startswith("*") and str(rule.host).count(".") < 2):
         raise ValueError(f"{text!r} is too wide: name a host, or `*.` and a domain of your own")
     return rule.text
 
