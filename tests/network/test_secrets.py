@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import json
 import os
+import sqlite3
 from pathlib import Path
 
 import pytest
@@ -328,3 +329,17 @@ def test_a_bad_secret_is_refused_with_its_cause(world, name, options, named):
         Secret.set(name, KEY, **options)
     with pytest.raises(cloche.SecretNotFoundError):
         Sandbox.create(secrets=["KEY"])
+
+
+def test_a_secret_that_does_not_open_says_why_and_can_be_set_again(private):
+    for name in ("NEWER", "LOST"):
+        Secret.set(name, KEY, host="api.test")
+    private.cli("server", "stop")
+    private.home.secrets_key.unlink()
+    with contextlib.closing(sqlite3.connect(private.home.database)) as store, store:
+        store.execute("UPDATE secrets SET sealed = x'0200' WHERE name = 'NEWER'")
+    for name, cause in (("NEWER", "newer Cloche"), ("LOST", "secrets-key.json")):
+        with pytest.raises(cloche.ConfigError, match=cause):
+            Sandbox.create(secrets=[name])
+        Secret.set(name, KEY, host="api.test")
+    assert Sandbox.create(secrets=["NEWER", "LOST"]).secrets.list() == ["NEWER", "LOST"]

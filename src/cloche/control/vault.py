@@ -48,10 +48,14 @@ class Vault:
         self._store, self._key_file = store, key_file
         self._cipher = AESGCM(bytes.fromhex(record.key))
         self._live: dict[tuple[str, str], Credential] = {}
+        self._too_new: set[tuple[str, str]] = set()
         self.on_change: Callable[[str, str], None] = lambda team_id, name: None
 
     async def open(self) -> None:
         for row in await self._store.read(sa.select(_TABLE)):
+            if row.sealed[:1] > _FORMAT:
+                self._too_new.add((row.team_id, row.name))
+                continue
             nonce, sealed = row.sealed[1 : 1 + _NONCE_BYTES], row.sealed[1 + _NONCE_BYTES :]
             try:
                 plain = self._cipher.decrypt(
@@ -88,6 +92,9 @@ class Vault:
         for name in names:
             if (caller.team_id, name) not in self._live:
                 await self.find(caller, name)
+                if (caller.team_id, name) in self._too_new:
+                    message = f"the secret {name!r} is from a newer Cloche"
+                    raise ConfigError(message, "Upgrade Cloche, or set the secret again.")
                 raise ConfigError(
                     f"the secret {name!r} does not open with {self._key_file}",
                     "Put that file back from a backup, or set the secret again.",
