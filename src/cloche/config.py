@@ -55,6 +55,7 @@ class MicrovmSettings(_Section):
 
 class PoolSettings(_Section):
     size: int = Field(4, ge=0, le=1024)
+    images: int = Field(2, ge=0, le=1024)
 
 
 class LimitSettings(_Section):
@@ -83,6 +84,16 @@ class NetworkSettings(_Section):
     max_mb_per_s: float | None = Field(None, gt=0, allow_inf_nan=False)
 
 
+Registry = Annotated[str, Field(pattern=r"^([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:\d{1,5})?$")]
+
+
+class ImageSettings(_Section):
+    default_registry: Registry | None = None
+    plain_http: Annotated[list[Registry], BeforeValidator(_as_a_list)] = []
+    max_gib: float = Field(32, gt=0, le=4096)
+    build_cache_gib: float = Field(20, ge=0, le=1 << 20)
+
+
 class TlsSettings(_Section):
     certificate: AbsolutePath | None = None
     key: AbsolutePath | None = None
@@ -91,6 +102,7 @@ class TlsSettings(_Section):
 class Config(_Section):
     debian: DebianSettings = DebianSettings()
     gvisor: GvisorSettings = GvisorSettings()
+    images: ImageSettings = ImageSettings()
     microvm: MicrovmSettings = MicrovmSettings()
     network: NetworkSettings = NetworkSettings()
     pool: PoolSettings = PoolSettings()

@@ -66,7 +66,12 @@ class SnapshotNotFoundError(NotFoundError):
 
 class ImageNotFoundError(NotFoundError):
     code = "image_not_found"
-    default_hint = "Leave the image out to get the default one."
+    default_hint = "Check the name and the tag. `cloche image ls` lists the images that are here."
+
+
+class TemplateNotFoundError(NotFoundError):
+    code = "template_not_found"
+    default_hint = "`cloche template ls` lists the templates."
 
 
 class SecretNotFoundError(NotFoundError):
@@ -102,6 +107,36 @@ class FileError(ClocheError):
 class NameTakenError(ClocheError):
     code, status = "name_taken", 409
     default_hint = "Choose another name, or delete what has this one."
+
+
+class InUseError(ClocheError):
+    code, status = "in_use", 409
+    default_hint = "Delete what needs it first."
+
+
+class BadImageError(ClocheError):
+    code, status = "bad_image", 422
+    default_hint = "Build or save the image again, or choose another."
+
+
+class BuildError(ClocheError):
+    code, status = "build_failed", 422
+    default_hint = "Correct the Dockerfile and build again. The steps before that line are cached."
+
+
+class TemplateNotReadyError(ClocheError):
+    code, status = "template_not_ready", 422
+    default_hint = "Check the start command and the readiness check, or give a longer timeout."
+
+
+class LoginRefusedError(ClocheError):
+    code, status = "login_refused", 403
+    default_hint = "Check the image's name, and log in to its registry as for Docker."
+
+
+class DownloadError(ClocheError):
+    code, status = "download_failed", 502
+    default_hint = "Check the address and the server's network, then try again."
 
 
 class WrongStateError(ClocheError):
@@ -152,6 +187,11 @@ class SetupError(ClocheError):
 class SetupPendingError(ClocheError):
     code, status = "setup_pending", 503
     default_hint = "Follow POST /v1/setup to its end, then repeat the request."
+
+
+class PullPendingError(SetupPendingError):
+    code = "pull_pending"
+    default_hint = "Follow POST /v1/setup, with any `logins`, to its end. Then repeat the request."
 
 
 class ConfigError(ClocheError):

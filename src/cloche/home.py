@@ -22,6 +22,8 @@ class Home:
         self.secrets_key = root / "secrets-key.json"
         self.gateway = root / "gateway"
         self.assets = root / "assets"
+        self.images = root / "images"
+        self.build_cache = root / "build-cache"
         self.machines = root / "machines"
         self.sandboxes = root / "sandboxes"
         self.templates = root / "templates"

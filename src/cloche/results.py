@@ -123,3 +123,11 @@ class NetworkEntry(_Judged):
     sent: int
     received: int
     open: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pruned:
+    """The names or ids of the images that went, and the bytes of those and of cached steps."""
+
+    images: list[str]
+    freed_bytes: int

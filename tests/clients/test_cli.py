@@ -179,9 +179,13 @@ def test_the_sdk_and_help_load_none_of_the_server():
     assert not forbidden & set(done.stderr.split())
 
 
+# The part for images writes 6 GB, and is left to .ci/long.
+BENCH = ["--json", "--only=engine", "--only-network"]
+
+
 @pytest.mark.slow
 def test_bench_measures_everything_beside_the_bare_engine(private):
-    rows = json.loads(private.cli("bench", "--samples", "2", "--json").stdout)
+    rows = json.loads(private.cli("bench", "--samples", "2", *BENCH).stdout)
     times = [row for row in rows if row["unit"] == "ms"]
     assert len([row for row in times if row["bare_p50"] and row["p50"] <= row["p99"]]) == 9
     assert [row["met"] for row in rows if row["measure"] == "open connections"] == [True]
@@ -194,7 +198,7 @@ def test_bench_measures_everything_beside_the_bare_engine(private):
 @pytest.mark.always
 @pytest.mark.timeout(900)
 def test_bench_measures_microvms_beside_qemus_own_boot_and_save(microvm, private):
-    rows = json.loads(private.cli("bench", "--samples", "1", "--json", timeout=900).stdout)
+    rows = json.loads(private.cli("bench", "--samples", "1", *BENCH, timeout=900).stdout)
     assert [row["baseline"] for row in rows if row["ratio"]] == [
         "cold boot",
         "full save",

@@ -30,7 +30,9 @@ class Installation:
     def __init__(self, folder, config="pool.size = 0", assets=ASSETS):
         self.home = Home(folder)
         self.home.create()
-        self.home.config.write_text(config)
+        # No test's unknown name is ever asked of a registry outside.
+        own = "" if "default_registry" in config else 'images.default_registry = "127.0.0.1:1"\n'
+        self.home.config.write_text(own + config)
         if assets:
             assets.mkdir(parents=True, exist_ok=True)
             self.home.assets.symlink_to(assets)

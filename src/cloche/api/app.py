@@ -10,7 +10,17 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from cloche.api.gate import Gate
-from cloche.api.native import files, network, processes, sandboxes, secrets, server, snapshots
+from cloche.api.native import (
+    files,
+    images,
+    network,
+    processes,
+    sandboxes,
+    secrets,
+    server,
+    snapshots,
+    templates,
+)
 from cloche.api.responses import Problem, problem
 from cloche.control.plane import ControlPlane
 from cloche.errors import InvalidArgumentError, NotFoundError
@@ -47,7 +57,17 @@ def make_app(plane: ControlPlane, supervisor: server.Supervisor) -> FastAPI:
         exception_handlers={RequestValidationError: _on_invalid, HTTPException: _on_http_error},
     )
     app.state.plane, app.state.supervisor = plane, supervisor
-    for module in (processes, files, sandboxes, network, secrets, snapshots, server):
+    for module in (
+        processes,
+        files,
+        sandboxes,
+        network,
+        secrets,
+        snapshots,
+        images,
+        templates,
+        server,
+    ):
         app.include_router(module.router)
     app.add_middleware(Gate, access=plane.access)
     return app
@@ -82,7 +102,7 @@ async def _on_invalid(request: Request, error: RequestValidationError) -> Respon
 def _has_a_better_branch(mismatch: dict[str, Any], errors: Sequence[dict[str, Any]]) -> bool:
     """Whether the value is of another of its union's types, and was refused as that."""
     field, depth = mismatch["loc"][:2], len(mismatch["loc"])
-    if field[-1] != "cmd" or depth != 3:
+    if field[-1] not in ("cmd", "start", "ready") or depth != 3:
         return False
     siblings = [each for each in errors if each["loc"][:2] == field]
     return any(len(each["loc"]) > depth or not each["type"].endswith("_type") for each in siblings)

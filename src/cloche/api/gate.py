@@ -19,7 +19,7 @@ from cloche.system.storage import full_disk_explained
 
 MAX_BODY = 8 << 20
 _OPEN_TO_ALL = ("/openapi.json", "/v1/network/keys")
-_UPLOAD = re.compile(r"/v1/sandboxes/[^/]+/files/(content|archive)")
+_UPLOAD = re.compile(r"PUT /v1/sandboxes/[^/]+/files/(content|archive)|POST /v1/uploads")
 log = logging.getLogger(__name__)
 
 
@@ -48,7 +48,7 @@ class Gate:
             async with contextlib.AsyncExitStack() as scope["cleanup"]:
                 if scope["path"] not in _OPEN_TO_ALL:
                     scope["caller"] = await self._identify(scope)
-                is_upload = scope["method"] == "PUT" and _UPLOAD.fullmatch(scope["path"])
+                is_upload = _UPLOAD.fullmatch(f"{scope['method']} {scope['path']}")
                 source = receive if is_upload else within_limit
                 with full_disk_explained():
                     await self._app(scope, source, noting_start)

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field
 from starlette.requests import ClientDisconnect
@@ -15,6 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from cloche.errors import ClocheError
 
+T = TypeVar("T")
 NDJSON = "application/x-ndjson"
 HEARTBEAT = 15
 
@@ -36,6 +37,12 @@ def encode(content: object) -> bytes:
 
 def line(content: object) -> bytes:
     return encode(content) + b"\n"
+
+
+async def lines(events: AsyncGenerator[dict[str, object]]) -> AsyncGenerator[bytes]:
+    async with contextlib.aclosing(events):
+        async for event in events:
+            yield line(event)
 
 
 def answer(content: object, status: int = 200) -> Response:
@@ -62,18 +69,18 @@ async def _until_disconnect(receive: Receive) -> None:
         pass
 
 
-async def while_connected(receive: Receive, work: Coroutine[Any, Any, None]) -> None:
+async def while_connected(receive: Receive, work: Coroutine[Any, Any, T]) -> T:
     """Give up the work if the client leaves. Precondition: the request's body has been read."""
     working = asyncio.create_task(work)
     async with _cancelled_after(working, asyncio.create_task(_until_disconnect(receive))) as tasks:
         await asyncio.wait(tasks, return_when="FIRST_COMPLETED")
     if working.cancelled():
         raise ClientDisconnect
-    working.result()
+    return working.result()
 
 
 @contextlib.asynccontextmanager
-async def _cancelled_after(*tasks: asyncio.Task[None]) -> AsyncIterator[set[asyncio.Task[None]]]:
+async def _cancelled_after(*tasks: asyncio.Task[Any]) -> AsyncIterator[set[asyncio.Task[Any]]]:
     try:
         yield set(tasks)
     finally:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
 
-from cloche.bench import gvisor, microvm, network
+from cloche.bench import gvisor, images, microvm, network
 from cloche.bench.bare_channel import BareChannel
 from cloche.bench.bare_qemu import BareQemu
 from cloche.bench.bare_runsc import Bare
@@ -29,7 +29,7 @@ def measure_all(
     isolation: Isolation,
     samples: int,
     tell: Callable[[str], None],
-    only_network: bool = False,
+    parts: Collection[str],
 ) -> list[Row]:
     assets, engine = Assets(home.assets), "gvisor" if isolation == "gvisor" else "microvm"
     if not (digest := assets.built(DEFAULT)):
@@ -40,19 +40,19 @@ def measure_all(
     with tempfile.TemporaryDirectory(prefix="bench-", dir=home.root) as name:
         scratch = Path(name)
 
-        def run(name: str, settings: list[str], *parts: Iterable[Row]) -> None:
+        def run(name: str, settings: list[str], *groups: Iterable[Row]) -> None:
             with private_server(home, scratch / name, engine, settings):
-                for row in (row for part in parts for row in part):
+                for row in (row for group in groups for row in group):
                     tell(f"measured {row.measure}")
                     rows.append(row)
 
         pooled, plain = ["pool.size = 2"], ["pool.size = 0"]
         files = transfers(scratch / "file", max(samples // 6, 1))
-        if engine == "gvisor" and not only_network:
+        if engine == "gvisor" and "engine" in parts:
             runsc = Bare(build / "runsc", image, scratch)
             run("pooled", pooled, gvisor.with_pool(runsc, compare))
             run("plain", plain, gvisor.without_pool(runsc, compare), files)
-        elif not only_network:
+        elif "engine" in parts:
             with BareQemu(build, image, scratch, isolation) as qemu:
                 run("pooled", pooled, microvm.with_pool(compare))
                 run(
@@ -61,7 +61,14 @@ def measure_all(
                     microvm.without_pool(qemu, compare, Home(scratch / "plain")),
                     files,
                 )
-        with network.Ends(scratch) as ends:
-            bare = partial(BareChannel, assets, chosen, image, scratch, isolation)
-            run("network", plain + ends.settings, network.measures(ends, bare, compare))
+        if "network" in parts:
+            with network.Ends(scratch) as ends:
+                bare = partial(BareChannel, assets, chosen, image, scratch, isolation)
+                run("network", plain + ends.settings, network.measures(ends, bare, compare))
+        if "images" in parts:
+            # An emulated pip would take most of an hour.
+            builds = images.builds(samples, "gvisor" if isolation == "emulated" else engine)
+            conversions = images.conversions(image, scratch / "saved")
+            run("images", plain, conversions, builds, images.starts(compare, 0))
+            run("images", pooled, images.starts(compare, 2))
     return rows

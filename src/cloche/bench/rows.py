@@ -77,10 +77,13 @@ class Comparer:
         )
 
 
-def until_it_answers(make: Callable[[], Sandbox]) -> float:
+def until_it_answers(
+    make: Callable[[], Sandbox],
+    ask: Callable[[Sandbox], object] = lambda box: box.run(["true"], check=True),
+) -> float:
     started = time.perf_counter()
     with make() as box:
-        box.run(["true"], check=True)
+        ask(box)
         return time.perf_counter() - started
 
 

@@ -23,10 +23,11 @@ from cloche.home import Home
 def private_server(
     source: Home, folder: Path, engine: str, more_settings: list[str]
 ) -> Iterator[None]:
-    """Inside the block, the SDK talks to it."""
+    """Inside the block, the SDK talks to it. A folder that is used again keeps its images."""
     home = Home(folder)
     home.create()
-    home.assets.symlink_to(source.assets)
+    if not home.assets.is_symlink():
+        home.assets.symlink_to(source.assets)
     settings = load_config(source.config)
     chosen = {"gvisor.runsc": settings.gvisor.runsc, "microvm.qemu": settings.microvm.qemu}
     lines = [f"{key} = {json.dumps(str(path))}" for key, path in chosen.items() if path]
@@ -49,7 +50,7 @@ def server_info() -> dict[str, Any]:
 def wait_until_quiet() -> None:
     """Neither side of a comparison should share the CPU with a refill or a clean-up."""
     deadline = time.monotonic() + 60
-    while min((info := server_info())["pools"].values(), default=0) < info["pool_size"]:
+    while server_info()["filling"]:
         if time.monotonic() > deadline:
             raise ServerUnavailableError("the pool does not fill", "Run `cloche doctor`.")
         time.sleep(0.05)

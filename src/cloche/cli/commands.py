@@ -25,7 +25,7 @@ ProcessId = Annotated[str | None, Argument(help="A command's id (default: the la
 
 @app.command(cls=flags.TakesACommand)
 def run(
-    command: flags.Words,
+    command: flags.Words = None,
     copy: Annotated[
         list[Path] | None,
         Option(
@@ -33,6 +33,8 @@ def run(
         ),
     ] = None,
     image: flags.Image = None,
+    entrypoint: flags.Entrypoint = False,
+    template: flags.FromTemplate = None,
     snapshot: flags.FromSnapshot = None,
     files_only: flags.FilesOnly = False,
     engine: flags.Engine = None,
@@ -54,12 +56,13 @@ def run(
     as_json: flags.AsJson = False,
 ) -> None:
     """Run a command in a throwaway sandbox."""
+    command = flags.command_from(command, entrypoint)
     for path in copy or ():
         if not path.exists():
             raise PathNotFoundError(f"--copy {path}: no such file or folder", "Check the path.")
     options: dict[str, Any] = {"cpus": cpus, "memory_mib": memory_mib, "disk_mib": disk_mib}
     options |= {"image": image, "snapshot": snapshot, "memory": False if files_only else None}
-    options |= {"engine": engine, "init": init, "nested": nested}
+    options |= {"template": template, "engine": engine, "init": init, "nested": nested}
     options |= {"network": policies.policy_from(network, allow, deny), "secrets": secrets or None}
     variables = flags.env_from(env)
     with Sandbox.create(throwaway=True, **options) as box:
@@ -71,6 +74,7 @@ def run(
         if folders and not (cwd or "").startswith("~"):
             cwd = posixpath.join(folders[0], cwd or "")
         how = {"cwd": cwd, "env": variables, "user": user, "timeout": timeout}
+        how["entrypoint"] = entrypoint
         code = run_attached(box, command, tty=tty, no_stdin=no_stdin, as_json=as_json, **how)
     raise typer.Exit(code)
 
@@ -78,7 +82,8 @@ def run(
 @app.command("exec", cls=flags.TakesACommand)
 def exec_(
     sandbox: flags.Box,
-    command: flags.Words,
+    command: flags.Words = None,
+    entrypoint: flags.Entrypoint = False,
     env: flags.Env = None,
     cwd: flags.Cwd = None,
     user: flags.User = None,
@@ -91,12 +96,13 @@ def exec_(
     as_json: flags.AsJson = False,
 ) -> None:
     """Run a command in a sandbox."""
-    box, variables = Sandbox.get(sandbox), flags.env_from(env)
+    command, box = flags.command_from(command, entrypoint), Sandbox.get(sandbox)
+    how: dict[str, Any] = {"cwd": cwd, "env": flags.env_from(env), "user": user}
+    how |= {"timeout": timeout, "entrypoint": entrypoint}
     if detach:
-        process = box.start(command, cwd=cwd, env=variables, user=user, timeout=timeout, pty=tty)
+        process = box.start(command, pty=tty, **how)
         print_json(process._info) if as_json else print(process.id)
         return
-    how = {"cwd": cwd, "env": variables, "user": user, "timeout": timeout}
     raise typer.Exit(run_attached(box, command, tty=tty, no_stdin=no_stdin, as_json=as_json, **how))
 
 

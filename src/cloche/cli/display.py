@@ -21,9 +21,13 @@ def plain(value: object) -> str:
 
 
 def cell(key: str, value: Any) -> str:
-    if key in ("created", "started", "updated", "time"):
+    if key in ("created", "started", "updated", "time") and value is not None:
         return datetime.datetime.fromtimestamp(value).strftime("%Y-%m-%d %H:%M:%S")
     return plain(value)
+
+
+def size(count: int) -> str:
+    return f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count / 2**20:.0f} MiB"
 
 
 def print_json(value: object) -> None:

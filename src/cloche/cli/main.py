@@ -6,7 +6,17 @@ from typing import Annotated
 import typer
 
 from cloche import ClocheError, ProgramNotFoundError, ProgramNotRunnableError, __version__
-from cloche.cli import commands, copy, network, operate, sandboxes, secrets, snapshots
+from cloche.cli import (
+    commands,
+    copy,
+    images,
+    network,
+    operate,
+    sandboxes,
+    secrets,
+    snapshots,
+    templates,
+)
 from cloche.cli.display import note, print_json
 
 # As in a shell and in `docker run`, so that a command's own codes stay its own.
@@ -23,6 +33,8 @@ app = typer.Typer(
 for module in (commands, sandboxes, copy, operate):
     app.add_typer(module.app)
 app.add_typer(snapshots.app, name="snapshot")
+app.add_typer(images.app, name="image")
+app.add_typer(templates.app, name="template")
 app.add_typer(network.app, name="net")
 app.add_typer(secrets.app, name="secret")
 app.add_typer(operate.server, name="server")

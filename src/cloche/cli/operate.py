@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from cloche import UnsupportedError
+from cloche import InvalidArgumentError, UnsupportedError
 from cloche.cli import options as flags
 from cloche.cli.display import note, plain, print_fields, print_json, print_table
 from cloche.client import autostart
+from cloche.client._sync import providing
 from cloche.client._sync.connection import Connection
 from cloche.client.endpoint import Endpoint, chosen_engine
 from cloche.home import Home
@@ -18,6 +19,7 @@ from cloche.home import Home
 app = typer.Typer()
 server = typer.Typer(help="This user's background server.", no_args_is_help=True)
 DEFAULT_PORT = 7420
+_PARTS = ["engine", "network", "images"]
 
 
 def _own() -> tuple[Home, Connection]:
@@ -118,16 +120,24 @@ def doctor(as_json: flags.AsJson = False) -> None:
 def bench(
     samples: Annotated[int, Option(min=1, max=10_000, help="For each measure.")] = 30,
     engine: flags.Engine = None,
-    only_network: Annotated[bool, Option("--only-network", help="Time the gateway alone.")] = False,
+    only_network: Annotated[bool, Option("--only-network", help="As --only network.")] = False,
+    only: Annotated[
+        list[str] | None, Option(metavar="PART", help="engine, network or images. Repeatable.")
+    ] = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Time this machine's sandboxes beside the bare engine, on servers of its own."""
+    parts = [*map(str.lower, only or ()), *["network"] * only_network] or _PARTS
+    if unknown := set(parts) - set(_PARTS):
+        raise InvalidArgumentError(
+            f"there is no part {min(unknown)!r}", f"Give {', '.join(_PARTS)}."
+        )
     home, connection = _own()
     from cloche.bench.measures import measure_all
 
     body = {"engine": engine or chosen_engine(), "throwaway": True}
-    made = connection.create_sandbox(body)
+    made = providing.create(connection, "/v1/sandboxes", body)
     connection.call("DELETE", f"/v1/sandboxes/{made['id']}")
     note(f"measuring {made['engine']}, with the isolation {made['isolation']}")
-    rows = [vars(row) for row in measure_all(home, made["isolation"], samples, note, only_network)]
+    rows = [vars(row) for row in measure_all(home, made["isolation"], samples, note, parts)]
     print_json(rows) if as_json else print_table(rows, list(rows[0]))

@@ -5,16 +5,20 @@ from __future__ import annotations
 import os
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 from typer.core import TyperCommand, TyperOption
 
 from cloche import InvalidArgumentError
 
 Box = Annotated[str, Argument(help="A sandbox's id or name.")]
-Words = Annotated[list[str], Argument(help="The program and its arguments, after --.")]
+Words = Annotated[list[str] | None, Argument(help="The program and its arguments, after --.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
-Image = Annotated[str | None, Option(help="The image to start from: default or docker.")]
+Image = Annotated[
+    str | None, Option(help="The image: a name, a registry's reference or an archive's path.")
+]
+FromTemplate = Annotated[str | None, Option("--template", help="NAME or NAME:VERSION.")]
+Entrypoint = Annotated[bool, Option("--entrypoint", help="Run the image's ENTRYPOINT and CMD.")]
 FromSnapshot = Annotated[str | None, Option("--snapshot", help="A snapshot to start from.")]
 FilesOnly = Annotated[bool, Option("--files-only", help="Files, but no memory or processes.")]
 Engine = Annotated[str | None, Option(help="microvm or gvisor (default: microvm where KVM works).")]
@@ -30,7 +34,7 @@ Env = Annotated[
     Option("--env", "-e", help="NAME=VALUE, or NAME to pass yours on. Repeatable."),
 ]
 Cwd = Annotated[str | None, Option("--cwd", "-w", help="The folder to run in.")]
-User = Annotated[str | None, Option("--user", "-u", help="The guest user (default: user).")]
+User = Annotated[str | None, Option("--user", "-u", help="The guest user (default: the image's).")]
 Timeout = Annotated[float | None, Option(help="Kill the command after this many seconds.")]
 Tty = Annotated[bool, Option("--tty", "-t", help="Give the command a terminal.")]
 NoStdin = Annotated[bool, Option("--no-stdin", "-n", help="Don't pass a piped standard input on.")]
@@ -56,6 +60,12 @@ class TakesACommand(TyperCommand):
         return super().parse_args(ctx, args)
 
 
+def command_from(words: list[str] | None, entrypoint: bool) -> list[str]:
+    if not (words or entrypoint):
+        raise BadParameter("give a program to run, or --entrypoint", param_hint="COMMAND")
+    return words or []
+
+
 def tags_from(pairs: list[str] | None) -> dict[str, str]:
     for pair in pairs or ():
         if "=" not in pair:
@@ -63,11 +73,13 @@ def tags_from(pairs: list[str] | None) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in pairs or ())
 
 
-def env_from(pairs: list[str] | None) -> dict[str, str]:
+def env_from(pairs: list[str] | None, flag: str = "--env") -> dict[str, str]:
     env = {}
     for pair in pairs or ():
         name, equals, value = pair.partition("=")
         if not equals and name not in os.environ:
-            raise InvalidArgumentError(f"--env {name}: no such variable is set", "Give NAME=VALUE.")
+            raise InvalidArgumentError(
+                f"{flag} {name}: no such variable is set", "Give NAME=VALUE."
+            )
         env[name] = value if equals else os.environ[name]
     return env

@@ -18,6 +18,8 @@ _RECENT_COMMANDS = 10
 def create(
     name: Annotated[str | None, Option(help="A name to use in place of its id.")] = None,
     image: flags.Image = None,
+    entrypoint: flags.Entrypoint = False,
+    template: flags.FromTemplate = None,
     snapshot: flags.FromSnapshot = None,
     files_only: flags.FilesOnly = False,
     engine: flags.Engine = None,
@@ -37,6 +39,8 @@ def create(
     """Create a sandbox, and print its id."""
     box = Sandbox.create(
         image,
+        entrypoint=entrypoint,
+        template=template,
         snapshot=snapshot,
         memory=False if files_only else None,
         name=name,

@@ -13,6 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import IO
 
+from cloche.archives import BoundedInfo
+from cloche.dockerignore import Patterns
 from cloche.errors import DiskFullError, FileError, GuestError, PathNotFoundError
 
 PIECE = 1 << 20
@@ -35,11 +37,11 @@ def file_pieces(path: Path) -> Iterator[bytes]:
             yield piece
 
 
-def tar_pieces(folder: Path) -> Iterator[bytes]:
+def tar_pieces(folder: Path, ignored: Patterns | None = None) -> Iterator[bytes]:
     """Links are sent as links. Sockets and devices are left out."""
     batch = bytearray()
     with local_errors():
-        for piece in _members(folder):
+        for piece in _members(folder, ignored or Patterns([])):
             batch += piece
             if len(batch) >= PIECE:
                 yield bytes(batch)
@@ -47,13 +49,17 @@ def tar_pieces(folder: Path) -> Iterator[bytes]:
     yield bytes(batch) + bytes(2 * tarfile.BLOCKSIZE)
 
 
-def _members(folder: Path) -> Iterator[bytes]:
+def _members(folder: Path, ignored: Patterns) -> Iterator[bytes]:
     pending = sorted(folder.iterdir(), reverse=True)
     while pending:
         path = pending.pop()
         status = path.lstat()
         info = tarfile.TarInfo(path.relative_to(folder).as_posix())
         info.mode, info.mtime = stat.S_IMODE(status.st_mode), status.st_mtime
+        if ignored.excludes(info.name):
+            if stat.S_ISDIR(status.st_mode) and ignored.may_spare_within(info.name):
+                pending += sorted(path.iterdir(), reverse=True)
+            continue
         if stat.S_ISDIR(status.st_mode):
             info.type = tarfile.DIRTYPE
             pending += sorted(path.iterdir(), reverse=True)
@@ -94,21 +100,12 @@ def _stamp(path: Path, mode: int, modified: float) -> None:
         os.utime(path, (modified, modified))
 
 
-class _BoundedInfo(tarfile.TarInfo):
-    """tarfile reads extended headers into memory whole, whatever size they claim."""
-
-    def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:
-        if self.type == tarfile.GNUTYPE_SPARSE or not (self.isreg() or 0 <= self.size <= 1 << 16):
-            raise tarfile.ReadError("an oversized header")
-        return super()._proc_member(tar)  # type: ignore[misc,no-any-return]
-
-
 def extract(archive: IO[bytes], folder: Path) -> None:
     """Unpack an archive that a hostile guest made. Nothing is ever written through a link."""
     folders: dict[Path, tuple[int, float]] = {}
     files: set[Path] = set()
     try:
-        with local_errors(), tarfile.open(fileobj=archive, mode="r:", tarinfo=_BoundedInfo) as tar:
+        with local_errors(), tarfile.open(fileobj=archive, mode="r:", tarinfo=BoundedInfo) as tar:
             while info := tar.next():
                 tar.members.clear()  # type: ignore[attr-defined]
                 if (path := _place(folder, info.name)) == folder:

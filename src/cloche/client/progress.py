@@ -1,18 +1,20 @@
-"""Shows set-up on standard error: bars on a terminal, and a line for each step elsewhere."""
+"""Shows long work on standard error: bars on a terminal, and a line for each step elsewhere."""
 
 from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 Show = Callable[[str, float | None], None]
-_OPENING = "cloche: first use of this engine or image, so it is being set up."
+SETTING_UP = "cloche: first use of this engine or image, so it is being set up."
 
 
 @contextlib.contextmanager
-def setup_display() -> Iterator[Show]:
-    print(_OPENING, file=sys.stderr, flush=True)
+def display(opening: str | None = None) -> Iterator[Show]:
+    if opening:
+        print(opening, file=sys.stderr, flush=True)
     if not sys.stderr.isatty():
         yield _plain()
         return
@@ -40,6 +42,13 @@ def setup_display() -> Iterator[Show]:
         finish_all()
 
 
+def counted(pieces: Iterable[bytes], size: int, step: str, show: Show) -> Iterator[bytes]:
+    done = 0
+    for piece in pieces:
+        show(step, min((done := done + len(piece)) / (size or 1), 1))
+        yield piece
+
+
 def _plain() -> Show:
     seen: set[str] = set()
 
@@ -49,3 +58,33 @@ def _plain() -> Show:
             print(f"cloche: {step}", file=sys.stderr, flush=True)
 
     return show
+
+
+class BuildDisplay(contextlib.ExitStack):
+    """Bars give way to a build's log whenever that goes on."""
+
+    def __init__(self, on_log: Callable[[str], object] | None) -> None:
+        super().__init__()
+        self._on_log = on_log
+        self._show: Show | None = None
+        self._is_in_a_line = False
+
+    def show(self, step: str, done: float | None) -> None:
+        if not self._on_log:
+            self._log("\n" * self._is_in_a_line)
+            self._show = self._show or self.enter_context(display())
+            self._show(step, done)
+
+    def on_event(self, event: Mapping[str, Any]) -> None:
+        self.close()
+        self._show = None
+        if event["type"] == "log":
+            self._log(event["text"])
+        elif event["type"] == "step":
+            text = f"[line {event['line']}] {event['text']}{' (cached)' * event['cached']}\n"
+            self._log("\n" * self._is_in_a_line + text)
+
+    def _log(self, text: str) -> None:
+        if text:
+            self._is_in_a_line = not text.endswith("\n")
+            self._on_log(text) if self._on_log else print(text, end="", file=sys.stderr, flush=True)

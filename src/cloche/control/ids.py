@@ -8,7 +8,7 @@ import secrets
 import time
 
 _DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
-_SHAPE = re.compile(f"(sb|sn)[0-9][{_DIGITS}]{{17}}")
+_SHAPE = re.compile(f"(sb|sn|im|tp)[0-9][{_DIGITS}]{{17}}")
 
 
 def _encode(number: int) -> str:

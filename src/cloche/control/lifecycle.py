@@ -7,6 +7,8 @@ from typing import Literal
 SandboxState = Literal["creating", "running", "failed", "deleting"]
 SnapshotState = Literal["creating", "ready", "deleting"]
 
+_OF_WHAT_IS_SAVED = {"ready": ("creating",), "deleting": ("creating", "ready", "deleting")}
+
 # A row is born "creating", and is removed once it has been "deleting" and all is freed.
 ENTERED_FROM: dict[str, dict[str, tuple[str, ...]]] = {
     "sandboxes": {
@@ -14,8 +16,6 @@ ENTERED_FROM: dict[str, dict[str, tuple[str, ...]]] = {
         "failed": ("running",),
         "deleting": ("creating", "running", "failed", "deleting"),
     },
-    "snapshots": {
-        "ready": ("creating",),
-        "deleting": ("creating", "ready", "deleting"),
-    },
+    "snapshots": _OF_WHAT_IS_SAVED,
+    "templates": _OF_WHAT_IS_SAVED,
 }

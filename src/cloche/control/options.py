@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from cloche.errors import InvalidArgumentError, UnsupportedError
+from cloche.host.imaging.registry import Login
 
 _MAX_ENV_BYTES = 128 << 10
 _NOT_BUILT = ("volumes", "lifetime", "idle_timeout", "region")
@@ -52,28 +53,57 @@ Tags = Annotated[
     ],
     Field(max_length=64),
 ]
+Command = SystemText | list[SystemText]
 
 
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class SandboxOptions(Strict):
-    image: str | None = Field(None, max_length=4096)
-    snapshot: str | None = Field(None, max_length=128, description="An id or a name.")
-    memory: bool | None = Field(None, description="False takes only the snapshot's files.")
-    name: Name | None = None
+class WithLogins(Strict):
+    logins: dict[str, Login] = Field(
+        {}, max_length=100, description="By registry, for images that must be pulled. Not kept."
+    )
+
+
+class Resources(WithLogins):
+    """What a build's sandboxes and a template's can be given too."""
+
     engine: str | None = Field(None, max_length=64, description="`microvm` or `gvisor`.")
     cpus: int | None = Field(None, ge=1)
     memory_mib: int | None = Field(None, ge=128)
     disk_mib: int | None = Field(None, ge=16)
-    env: Environment = {}
-    tags: Tags = {}
-    throwaway: bool = Field(False, description="Delete it when no request has used it for 10 s.")
-    init: Literal["systemd", "none"] | None = Field(None, description="Needs the engine `microvm`.")
-    nested: bool | None = Field(None, description="Give the guest /dev/kvm. Needs a host with KVM.")
     network: PolicyDocument = None
     secrets: list[str] | None = Field(None, max_length=MAX_SECRETS_GIVEN, description="Names.")
+
+    @field_validator("secrets", mode="before")
+    @classmethod
+    def _empty_is_unsaid(cls, value: object) -> object:
+        return None if value is False or value == {} else value
+
+
+class MachineOptions(Resources):
+    image: str | None = Field(
+        None, max_length=4096, description="A name or id here, a template, or a registry's image."
+    )
+    snapshot: str | None = Field(None, max_length=128, description="An id or a name.")
+    env: Environment = {}
+    init: Literal["systemd", "none"] | None = Field(None, description="Needs the engine `microvm`.")
+    nested: bool | None = Field(None, description="Give the guest /dev/kvm. Needs a host with KVM.")
+    entrypoint: bool = Field(False, description="Start the image's ENTRYPOINT and CMD.")
+
+    @field_validator("init", mode="before")
+    @classmethod
+    def _false_is_none(cls, value: object) -> object:
+        return "none" if value is False else value
+
+
+class SandboxOptions(MachineOptions):
+    template: str | None = Field(None, max_length=128, description="NAME, NAME:VERSION or an id.")
+    memory: bool | None = Field(None, description="False takes only the snapshot's files.")
+    name: Name | None = None
+    tags: Tags = {}
+    throwaway: bool = Field(False, description="Delete it when no request has used it for 10 s.")
     volumes: Any = Field(None, description=_RESERVED)
     lifetime: Any = Field(None, description=_RESERVED)
     idle_timeout: Any = Field(None, description=_RESERVED)
@@ -86,16 +116,6 @@ class SandboxOptions(Strict):
             raise ValueError("says whether to restore a snapshot's memory; a size is memory_mib")
         return value
 
-    @field_validator("init", mode="before")
-    @classmethod
-    def _false_is_none(cls, value: object) -> object:
-        return "none" if value is False else value
-
-    @field_validator("secrets", mode="before")
-    @classmethod
-    def _empty_is_unsaid(cls, value: object) -> object:
-        return None if value is False or value == {} else value
-
     def asked_size(self) -> dict[str, int]:
         return self.model_dump(include={"cpus", "memory_mib", "disk_mib"}, exclude_none=True)
 
@@ -106,8 +126,15 @@ class SandboxOptions(Strict):
                 raise UnsupportedError(f"the option {option!r} is not supported in this release")
         if self.image and self.snapshot is not None:
             raise InvalidArgumentError("a snapshot brings its own image: give one or the other")
-        if self.memory is not None and self.snapshot is None:
+        if self.template is not None and (self.image or self.snapshot is not None):
+            raise InvalidArgumentError("a template brings its own image: give one or the other")
+        if self.memory is not None and self.snapshot is None and self.template is None:
             raise InvalidArgumentError(
                 "memory=False, or --files-only, needs a snapshot to take the files from",
                 "Name one, or leave the option out.",
             )
+
+    @classmethod
+    def like(cls, other: Resources, kind: type[Resources], **more: object) -> SandboxOptions:
+        """With those of another's fields that `kind` has."""
+        return cls.model_validate({name: getattr(other, name) for name in kind.model_fields} | more)

@@ -2,33 +2,41 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Coroutine, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from cloche.control import schema
 from cloche.control.access import Access, Caller, named_row
+from cloche.control.images import Images
+from cloche.control.imaging import Imaging
 from cloche.control.networks import Networks, Terms
 from cloche.control.options import SandboxOptions
+from cloche.control.origins import Origin, Origins
 from cloche.control.registry import Kind, Registry, Request
 from cloche.control.store import Row, Store
+from cloche.control.templates import Templates
 from cloche.control.throwaways import GRACE_AFTER_RESTART, Throwaways
 from cloche.control.vault import Vault
-from cloche.engines.interface import Size
 from cloche.errors import (
     SandboxNotFoundError,
+    ServerUnavailableError,
+    SetupPendingError,
     SnapshotNotFoundError,
-    SnapshotUnusableError,
 )
+from cloche.host.entrypoints import IN_THE_BACKGROUND, through_entrypoint
 from cloche.host.guest import ended_error
 from cloche.host.host import Host
-from cloche.host.planner import Order
+from cloche.host.imaging.news import News
+from cloche.host.readiness import START
 from cloche.host.sandbox import Sandbox, SandboxRecord
-from cloche.host.setup import Progress
-from cloche.images.recipes import DEFAULT
+from cloche.system.tasks import Tasks
 
+T = TypeVar("T")
 _SANDBOXES = Kind(schema.sandboxes, "sandbox", "sb", SandboxNotFoundError, "running", durable=False)
 _SNAPSHOTS = Kind(schema.snapshots, "snapshot", "sn", SnapshotNotFoundError, "ready", durable=True)
-_MAKEUP = ("engine", "image", "cpus", "memory_mib", "disk_mib", "init", "nested")
 
 
 class ControlPlane:
@@ -43,6 +51,11 @@ class ControlPlane:
             lambda key: self.sandboxes.tasks.spawn(self.sandboxes.delete(key))
         )
         self.networks = Networks(host, self.sandboxes, vault)
+        self._long_work = Tasks()
+        self.images = Images(store, host)
+        self.imaging = Imaging(host, self.images, self.networks, self._borrow)
+        self.templates = Templates(store, host, host_id, self._borrow)
+        self._origins = Origins(host.capacity, self.imaging, self.snapshots, self.templates)
         host.on_ended, host.grant_for = self._on_ended, self.networks.grant_for
 
     @classmethod
@@ -57,11 +70,24 @@ class ControlPlane:
 
     async def close(self) -> None:
         self._throwaways.close()
+        await self._long_work.drain(0)
         await self.host.setup.close()
         await self.sandboxes.tasks.drain(10)
         await self.snapshots.tasks.drain(10)
+        await self.templates.registry.tasks.drain(10)
         await self.host.close()
         await self.vault.close()
+
+    async def until_closed(self, work: Coroutine[Any, Any, T]) -> T:
+        """For work that must clear up after itself while there is still a store."""
+        task = self._long_work.own(work)
+        try:
+            await asyncio.wait([task])
+        finally:
+            task.cancel()
+        if task.cancelled():
+            raise ServerUnavailableError("the server is stopping", "Try again.")
+        return task.result()
 
     async def _recover(self, found: Mapping[str, SandboxRecord]) -> None:
         """Whatever was half made or half deleted was never acknowledged, and goes."""
@@ -82,6 +108,7 @@ class ControlPlane:
         for row in await self.snapshots.on_this_host():
             if row.state != "ready":
                 await self.snapshots.delete(row.id)
+        await self.templates.recover()
 
     async def _on_ended(self, sandbox_id: str, reason: str, detail: str | None) -> None:
         await self.sandboxes.once_made(sandbox_id)
@@ -92,51 +119,68 @@ class ControlPlane:
         self._throwaways.stop_clock(sandbox_id)
         self.networks.forget(sandbox_id)
 
+    async def _origin(self, caller: Caller, options: SandboxOptions, news: News | None) -> Origin:
+        allowed = replace(caller, may_emulate=self.may_emulate or caller.may_emulate)
+        return await self._origins.find(allowed, options, news)
+
     async def create(
         self, caller: Caller, options: SandboxOptions, key: str | None, wait_for_setup: bool
     ) -> Row:
-        order, saved = await self._order(caller, options)
-        terms = await self.networks.terms_for(caller, options, saved)
-        makeup = await self.host.planner.makeup(order, wait_for_setup)
-        values = options.model_dump(include={"name", "tags", "throwaway"}) | vars(order.size)
-        values |= makeup.model_dump(include={"engine", "isolation", "init", "nested"})
-        values |= terms.columns() | {"image": order.image or DEFAULT.name}
+        origin = await self._origin(caller, options, News() if wait_for_setup else None)
+        return await self._create(caller, options, origin, key, wait_for_setup)
 
-        async def make(ids: list[str]) -> None:
-            self.networks.enrol(ids[0], caller.team_id, options.name, terms)
-            await self.host.create(ids[0], order, makeup)
-            if options.throwaway:
-                self._throwaways.start_clock(ids[0])
+    async def _create(
+        self, caller: Caller, options: SandboxOptions, origin: Origin, key: str | None, waits: bool
+    ) -> Row:
+        with self.host.shelf.holding((order := origin.order).root or ""):
+            terms = await self.networks.terms_for(caller, options, origin.saved)
+            makeup = await self.host.planner.makeup(order, waits)
+            start = None
+            if options.entrypoint:
+                settings = self.host.shelf.record(makeup.image).settings
+                start = through_entrypoint(settings, IN_THE_BACKGROUND)
+            values = options.model_dump(include={"name", "tags", "throwaway"}) | vars(order.size)
+            values |= makeup.model_dump(include={"engine", "isolation", "init", "nested"})
+            values |= {"image": order.image, "image_digest": makeup.image}
 
-        request = Request(caller, key, options.model_dump())
-        rows = await self.sandboxes.create(request, values | {"snapshot_id": order.snapshot}, make)
-        return rows[0]
+            async def make(ids: list[str]) -> None:
+                self.networks.enrol(ids[0], caller.team_id, options.name, terms)
+                await self.host.create(ids[0], order, makeup)
+                if start:
+                    await self.host.sandbox(ids[0]).commands.start(START, start)
+                if options.throwaway:
+                    self._throwaways.start_clock(ids[0])
 
-    async def set_up(self, caller: Caller, options: SandboxOptions) -> AsyncGenerator[Progress]:
-        """All that a create with these options would have to wait for."""
-        order, _ = await self._order(caller, options)
-        if not order.memory:
-            async with contextlib.aclosing(
-                self.host.setup.follow(self.host.planner.need(order))
-            ) as steps:
-                async for step in steps:
-                    yield step
+            request = Request(caller, key, options.model_dump(exclude={"logins"}))
+            values |= terms.columns() | origin.columns()
+            return (await self.sandboxes.create(request, values, make))[0]
 
-    async def _order(self, caller: Caller, options: SandboxOptions) -> tuple[Order, Row | None]:
-        """With the row of the snapshot that it starts from."""
-        options.refuse_what_cannot_be_honoured()
-        wishes = options.model_dump(include={"env", "engine", "image", "init", "nested"})
-        wishes["may_emulate"] = self.may_emulate or caller.may_emulate
-        if options.snapshot is None:
-            return Order(self.host.capacity.size(options.asked_size()), **wishes), None
-        row = await self.snapshots.find_made(caller, options.snapshot)
-        if options.memory and not row.memory:
-            raise SnapshotUnusableError(f"snapshot {options.snapshot!r} holds files alone")
-        memory = row.memory if options.memory is None else options.memory
-        had = Size(row.cpus, row.memory_mib, row.disk_mib)
-        asked = (vars(had) if memory else {}) | options.asked_size()
-        wishes |= {"image": row.image, "snapshot": row.id, "memory": memory}
-        return Order(self.host.capacity.size(asked, had), **wishes), row
+    async def set_up(self, caller: Caller, options: SandboxOptions, news: News | None) -> None:
+        """All that a create with these options would wait for. Without `news` it only asks."""
+        if not (order := (await self._origin(caller, options, news)).order).memory:
+            need = self.host.planner.need(order)
+            if news:
+                await self.host.setup.provide(need, news.progress)
+            elif self.host.setup.is_pending(need):
+                raise SetupPendingError(
+                    "this server has yet to fetch the engine or build the image"
+                )
+
+    @contextlib.asynccontextmanager
+    async def _borrow(
+        self, caller: Caller, options: SandboxOptions, root: str | None
+    ) -> AsyncIterator[tuple[Row, Sandbox]]:
+        """As a throwaway, so that it goes even if the server dies meanwhile."""
+        origin = await self._origin(caller, options, News())
+        order = replace(origin.order, will_recur=False)
+        order = replace(order, root=root, image=f"sha256:{root}") if root else order
+        throwaway = options.model_copy(update={"throwaway": True})
+        row = await self._create(caller, throwaway, replace(origin, order=order), None, True)
+        try:
+            async with self.use(caller, row.id) as found:
+                yield found
+        finally:
+            await self.sandboxes.delete(row.id)
 
     @contextlib.asynccontextmanager
     async def use(self, caller: Caller, reference: str) -> AsyncIterator[tuple[Row, Sandbox]]:
@@ -149,7 +193,7 @@ class ControlPlane:
     async def fork(self, caller: Caller, reference: str, count: int, key: str | None) -> list[Row]:
         """Children take their parent's tags and network, have no names, and are no throwaways."""
         async with self.use(caller, reference) as (parent, _):
-            values = {name: getattr(parent, name) for name in (*_MAKEUP, "isolation", "tags")}
+            values = schema.makeup_of(parent) | {"isolation": parent.isolation, "tags": parent.tags}
             terms = self.networks.terms_of(parent.id)
             values |= terms.columns() | {"parent_id": parent.id, "throwaway": False}
 
@@ -171,7 +215,7 @@ class ControlPlane:
                     "size_bytes": (await self.host.snapshot(source.id, ids[0], memory)).size_bytes
                 }
 
-            values = {column: getattr(source, column) for column in _MAKEUP}
+            values = schema.makeup_of(source)
             values |= self.networks.terms_of(source.id).columns()
             values |= {"name": name, "memory": memory, "sandbox_id": source.id, "size_bytes": 0}
             request = Request(caller, key, [source.id, name, memory])

@@ -1,4 +1,4 @@
-"""Rows of sandboxes or snapshots: claimed by transaction, and found only within a team."""
+"""Rows of sandboxes, snapshots or templates: claimed by transaction, found only in a team."""
 
 from __future__ import annotations
 

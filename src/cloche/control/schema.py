@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import sqlalchemy as sa
 
 metadata = sa.MetaData(
@@ -25,7 +27,7 @@ def _team() -> sa.Column[str]:
 
 
 def _resource() -> list[sa.schema.SchemaItem]:
-    """What sandboxes and snapshots share. The request columns make a retried create harmless."""
+    """What all that has a machine shares. The request columns make a retried create harmless."""
     return [
         *_named(),
         _team(),
@@ -34,6 +36,7 @@ def _resource() -> list[sa.schema.SchemaItem]:
         sa.Column("state", sa.String, nullable=False),
         sa.Column("engine", sa.String, nullable=False),
         sa.Column("image", sa.String, nullable=False),
+        sa.Column("image_digest", sa.String),
         sa.Column("cpus", sa.Integer, nullable=False),
         sa.Column("memory_mib", sa.Integer, nullable=False),
         sa.Column("disk_mib", sa.Integer, nullable=False),
@@ -77,6 +80,7 @@ sandboxes = sa.Table(
     sa.Column("throwaway", sa.Boolean, nullable=False),
     sa.Column("parent_id", sa.String),
     sa.Column("snapshot_id", sa.String),
+    sa.Column("template", sa.String),
 )
 
 snapshots = sa.Table(
@@ -86,6 +90,32 @@ snapshots = sa.Table(
     sa.Column("sandbox_id", sa.String, nullable=False),
     sa.Column("memory", sa.Boolean, nullable=False),
     sa.Column("size_bytes", sa.BigInteger, nullable=False),
+)
+
+# A template's `name` is FAMILY:VERSION.
+templates = sa.Table(
+    "templates",
+    metadata,
+    *_resource(),
+    sa.Column("family", sa.String, nullable=False),
+    sa.Column("version", sa.Integer, nullable=False),
+    sa.Column("start", sa.JSON),
+    sa.Column("pool_size", sa.Integer, nullable=False),
+    sa.Column("size_bytes", sa.BigInteger, nullable=False),
+    sa.Column("share_hash", sa.String, unique=True),
+)
+
+images = sa.Table(
+    "images",
+    metadata,
+    *_named(),
+    _team(),
+    sa.Column("name", sa.String),
+    sa.Column("origin", sa.String, nullable=False),
+    sa.Column("image_digest", sa.String, nullable=False),
+    sa.Column("content_key", sa.String, nullable=False),
+    sa.Column("manifest_digest", sa.String),
+    sa.UniqueConstraint("team_id", "name"),
 )
 
 secrets = sa.Table(
@@ -100,3 +130,9 @@ secrets = sa.Table(
     sa.Column("sealed", sa.LargeBinary, nullable=False),
     sa.UniqueConstraint("team_id", "name"),
 )
+
+
+def makeup_of(row: sa.Row[Any]) -> dict[str, object]:
+    """The columns that a fork, a snapshot or a template takes from its source."""
+    names = ("engine", "image", "image_digest", "cpus", "memory_mib", "disk_mib", "init", "nested")
+    return {name: getattr(row, name) for name in names}

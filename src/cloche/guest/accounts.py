@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 
+from cloche.guest import image
 from cloche.guest.network.furnishing import TRUST_VARIABLES
 from cloche.guest.refusal import Refusal
 from cloche.guest.small_files import read
 
-DEFAULT_USER = "user"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -32,23 +32,44 @@ class Account:
             "SHELL": self.shell,
             "LANG": "C.UTF-8",
             **TRUST_VARIABLES,
+            **image.ENV,
         }
 
+    def start(self) -> str:
+        """Where commands run, unless they are told."""
+        return next(filter(os.path.isdir, (image.WORKDIR, self.home)), "/")
+
     def resolve(self, path: str) -> str:
-        """A relative path starts at home, and so does one that starts with a tilde."""
+        """A relative path starts at the image's WORKDIR, or else at home, as a tilde does."""
         if path == "~" or path.startswith("~/"):
             return self.home + path[1:]
-        return path if path.startswith("/") else f"{self.home.rstrip('/')}/{path}"
+        return path if path[:1] == "/" else f"{(image.WORKDIR or self.home).rstrip('/')}/{path}"
 
 
 def find(user: str | None) -> Account:
-    """By name or number. Root is there even if /etc/passwd is not."""
-    wanted = user or DEFAULT_USER
+    """USER or USER:GROUP, by name or number. Root and numbers need no entry in /etc/passwd."""
+    name, _, group = (user or image.USER).partition(":")
+    account = _user(name or "root")
+    if group:
+        named = (gid for each, _, gid, _ in _rows("/etc/group", 4) if each == group)
+        if not _is_id(gid := next(named, "0" if group == "root" else group)):
+            raise Refusal("invalid_argument", f"the sandbox has no group {group!r}")
+        account.gid = int(gid)
+    return account
+
+
+def _is_id(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 11 and int(text) < 2**32 - 1
+
+
+def _user(wanted: str) -> Account:
     for name, _, uid, gid, _, home, shell in _rows("/etc/passwd", 7):
         if wanted in (name, uid) and uid.isdigit() and gid.isdigit():
             return Account(name, int(uid), int(gid), home or "/", shell or "/bin/sh")
     if wanted in ("root", "0"):
         return Account("root", 0, 0, "/", "/bin/sh")
+    if _is_id(wanted):
+        return Account(wanted, int(wanted), 0, "/", "/bin/sh")
     raise Refusal("invalid_argument", f"the sandbox has no user {wanted!r}")
 
 

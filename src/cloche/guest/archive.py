@@ -1,7 +1,4 @@
-"""What packing and unpacking share. Folders travel as tar streams, and so do a snapshot's files.
-
-A layer is a pax archive of all that differs from the image. docs/snapshots.md has its format.
-"""
+"""What packing and unpacking share. Folders travel as tar streams, and so do layers."""
 
 from __future__ import annotations
 
@@ -14,8 +11,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-
-DELETED, REPLACED, XATTR = "CLOCHE.deleted", "CLOCHE.replaced", "SCHILY.xattr."
+_MOUNTS = ("/proc", "/sys", "/dev", "/.cloche")
+IDENTITY = ("/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/etc/machine-id")
+SANDBOXS_OWN = tuple(f"{path}/" for path in (*_MOUNTS, *IDENTITY))
+"""No step of a build changes these."""
 
 
 class Pipe(io.RawIOBase):

@@ -51,7 +51,7 @@ class Command:
             self.pid = children.spawn(
                 _argv(request["cmd"]),
                 account=account,
-                cwd=account.resolve(request["cwd"]) if request.get("cwd") else _home(account),
+                cwd=account.resolve(request["cwd"]) if request.get("cwd") else account.start(),
                 env=env,
                 stdio=stdio,
                 family=self.family,
@@ -168,8 +168,10 @@ class Command:
 def _argv(cmd: str | list[str]) -> list[str]:
     if isinstance(cmd, list):
         return cmd
-    return ["/bin/bash" if os.access("/bin/bash", os.X_OK) else "/bin/sh", "-c", cmd]
-
-
-def _home(account: accounts.Account) -> str:
-    return account.home if os.path.isdir(account.home) else "/"
+    for shell in ("/bin/bash", "/bin/sh"):
+        if os.access(shell, os.X_OK):
+            return [shell, "-c", cmd]
+    # Plain words mean the same without one.
+    if (words := cmd.split()) and all(c.isalnum() or c in " -_./:,=+@%" for c in cmd):
+        return words
+    raise Refusal("program_not_found", "the image has no /bin/sh: give the command as a list")

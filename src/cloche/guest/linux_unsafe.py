@@ -26,15 +26,19 @@ def _checked(result: int, path: str | None = None) -> int:
 
 
 def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
-    words = (source.encode(), target.encode(), kind.encode())
+    words = (os.fsencode(source), os.fsencode(target), kind.encode())
     _checked(_libc.mount(*words, ctypes.c_ulong(flags), options.encode()), target)
+
+
+def unmount(target: str) -> None:
+    _checked(_libc.umount2(os.fsencode(target), _MNT_DETACH), target)
 
 
 def enter_root(path: str) -> None:
     """Make a mount the root, and detach the old root."""
     os.chdir(path)
     _checked(_libc.syscall(_PIVOT_ROOT, b".", b"."), path)
-    _checked(_libc.umount2(b".", _MNT_DETACH), path)
+    unmount(".")
     os.chdir("/")
 
 

@@ -21,6 +21,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from cloche.guest.building import Building
     from cloche.guest.link import Message
 
     Job = Callable[[Stream, Message], Message]
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 class Agent:
     def __init__(self, loop: Loop, platform: Platform) -> None:
         self._platform = platform
+        self._building: Building | None = None
         self._children = Children(loop, platform.new_family)
         self._commands = commands = Commands(loop, self._children)
         platform.serve(self._children)
@@ -60,7 +62,9 @@ class Agent:
             "furnish": lambda stream, request: furnishing.furnish(
                 stream, request, platform.catcher
             ),
-            **dict.fromkeys(("pack", "unpack", "export_layer", "apply_layer"), self._archive),
+            **dict.fromkeys(("pack", "export_layer"), self._pack),
+            **dict.fromkeys(("unpack", "apply_layer", "apply_step", "stage"), _unpack),
+            **dict.fromkeys(("mark", "export_changes", "mount", "unmount_all"), self._build),
         }
 
     def _on_open(self, stream: Stream, request: Message) -> None:
@@ -87,13 +91,26 @@ class Agent:
         self._platform.stand_still()
         stream.close({})
 
-    def _archive(self, stream: Stream, request: Message) -> Message:
-        from cloche.guest import packing, unpacking
+    def _pack(self, stream: Stream, request: Message) -> Message:
+        from cloche.guest import packing
 
         if request["op"] == "export_layer":
             return packing.export_layer(stream, self._platform.changes)
-        job: Job = getattr(packing if request["op"] == "pack" else unpacking, request["op"])
+        return packing.pack(stream, request)
+
+    def _build(self, stream: Stream, request: Message) -> Message:
+        from cloche.guest.building import Building
+
+        self._building = self._building or Building(self._platform)
+        job: Job = getattr(self._building, request["op"])
         return job(stream, request)
+
+
+def _unpack(stream: Stream, request: Message) -> Message:
+    from cloche.guest import unpacking
+
+    job: Job = getattr(unpacking, request["op"])
+    return job(stream, request)
 
 
 def _work(job: Job, stream: Stream, request: Message) -> None:

@@ -6,19 +6,22 @@ import io
 import os
 import stat
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from cloche.guest import files
-from cloche.guest.archive import DELETED, REPLACED, XATTR, Pipe
+from cloche.guest.archive import Pipe
 from cloche.guest.link import Stream
 from cloche.guest.refusal import Refusal
 from cloche.wire import frames
+from cloche.wire.layers import DELETED, KEPT_ATTRIBUTES, REPLACED, XATTR
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cloche.guest.link import Message
     from cloche.guest.root import Changes
 
+Entry = tuple[str, os.stat_result, int, int]
+"""A name, its status, the descriptor that it is relative to, and what is being packed."""
 _TYPES = {
     stat.S_IFREG: tarfile.REGTYPE,
     stat.S_IFDIR: tarfile.DIRTYPE,
@@ -26,42 +29,50 @@ _TYPES = {
     stat.S_IFIFO: tarfile.FIFOTYPE,
 }
 _DEVICES = {stat.S_IFCHR: tarfile.CHRTYPE, stat.S_IFBLK: tarfile.BLKTYPE}
-_KEPT_ATTRIBUTES = ("user.", "security.capability", "system.posix_acl_")
+OPAQUE = "trusted.overlay.opaque"
 # What is packed: a user's folder, the root's upper layer, or a folder straight on the disk, whose
-# whiteouts and attributes belong to overlays that the user made.
-_FOLDER, _UPPER, _DIRECT = range(3)
+# whiteouts and attributes belong to overlays that the user made. AGAIN is a folder of the upper
+# layer that an earlier layer has already replaced.
+_FOLDER, UPPER, _DIRECT, AGAIN = range(4)
 
 
 def pack(stream: Stream, request: Message) -> Message:
     _, path = files.target(request)
     fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        return _pack_trees(stream, [(fd, ".", _FOLDER)])
+        return pack_entries(stream, _walk(fd, ".", _FOLDER))
     finally:
         os.close(fd)
 
 
 def export_layer(stream: Stream, changes: Changes) -> Message:
-    direct = [(changes.direct, name, _DIRECT) for name in changes.direct_names]
-    return _pack_trees(stream, [(changes.upper, ".", _UPPER), *direct])
+    return pack_entries(stream, all_changes(changes))
 
 
-def _pack_trees(stream: Stream, trees: list[tuple[int, str, int]]) -> Message:
+def all_changes(changes: Changes) -> Iterator[Entry]:
+    yield from _walk(changes.upper, ".", UPPER)
+    for name in changes.direct_names:
+        yield from _walk(changes.direct, name, _DIRECT)
+
+
+def pack_entries(stream: Stream, entries: Iterable[Entry], deleted: Iterable[str] = ()) -> Message:
     out = io.BufferedWriter(Pipe(stream), frames.CHUNK)
-    for tree in trees:
-        _pack_tree(out, *tree)
+    for name in deleted:
+        (info := tarfile.TarInfo(name)).pax_headers = {DELETED: "1"}
+        out.write(info.tobuf(tarfile.PAX_FORMAT))
+    _pack_all(out, entries)
     out.write(bytes(2 * tarfile.BLOCKSIZE))
     out.flush()
     return {}
 
 
-def _pack_tree(out: io.BufferedIOBase, root: int, top: str, form: int) -> None:
+def _pack_all(out: io.BufferedIOBase, entries: Iterable[Entry]) -> None:
     first_names: dict[tuple[int, int], str] = {}
-    for name, status in _walk(root, top):
+    for name, status, root, form in entries:
         info = tarfile.TarInfo(name)
         info.mode, info.mtime = stat.S_IMODE(status.st_mode), status.st_mtime
         info.uid, info.gid = status.st_uid, status.st_gid
-        if form == _UPPER and stat.S_ISCHR(status.st_mode) and status.st_rdev == 0:
+        if form == UPPER and stat.S_ISCHR(status.st_mode) and status.st_rdev == 0:
             info.pax_headers = {DELETED: "1"}
         elif form != _FOLDER and (kind := _DEVICES.get(stat.S_IFMT(status.st_mode))):
             info.type = kind
@@ -85,7 +96,7 @@ def _pack_tree(out: io.BufferedIOBase, root: int, top: str, form: int) -> None:
         out.write(info.tobuf(tarfile.PAX_FORMAT))
 
 
-def _walk(root: int, top: str) -> Iterator[tuple[str, os.stat_result]]:
+def _walk(root: int, top: str, form: int) -> Iterator[Entry]:
     pending = [top]
     while pending:
         name = pending.pop()
@@ -99,7 +110,7 @@ def _walk(root: int, top: str) -> Iterator[tuple[str, os.stat_result]]:
                     os.close(fd)
         except FileNotFoundError:
             continue
-        yield name, status
+        yield name, status, root, form
 
 
 def _pack_opened(out: io.BufferedIOBase, root: int, info: tarfile.TarInfo, form: int) -> None:
@@ -107,9 +118,9 @@ def _pack_opened(out: io.BufferedIOBase, root: int, info: tarfile.TarInfo, form:
     try:
         marks = {}
         for key in os.listxattr(fd) if form != _FOLDER else ():
-            if form == _UPPER and key == "trusted.overlay.opaque":
+            if form == UPPER and key == OPAQUE:
                 marks[REPLACED] = "1"
-            elif form == _DIRECT or key.startswith(_KEPT_ATTRIBUTES):
+            elif form == _DIRECT or key.startswith(KEPT_ATTRIBUTES):
                 marks[XATTR + key] = os.fsdecode(os.getxattr(fd, key))
         info.pax_headers = marks
         left = info.size = os.fstat(fd).st_size if info.isreg() else 0

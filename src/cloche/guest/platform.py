@@ -18,6 +18,8 @@ class Platform:
 
     changes: Changes
     catcher: Catcher
+    dates_every_change = True
+    """Or else a write through a mapping leaves a file's times as they were."""
 
     def serve(self, children: Children) -> None:
         """Called once, before any request."""

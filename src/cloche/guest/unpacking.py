@@ -13,10 +13,11 @@ from functools import partial
 
 from cloche.guest import files
 from cloche.guest.accounts import Account, find
-from cloche.guest.archive import DELETED, REPLACED, XATTR, Pipe
+from cloche.guest.archive import SANDBOXS_OWN, Pipe
 from cloche.guest.link import Stream
 from cloche.guest.refusal import Refusal
 from cloche.wire import frames
+from cloche.wire.layers import DELETED, REPLACED, XATTR
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +36,22 @@ def apply_layer(stream: Stream, request: Message) -> Message:
     return {}
 
 
-def _unpack_tree(stream: Stream, root: str, account: Account, *, as_layer: bool) -> None:
+def apply_step(stream: Stream, request: Message) -> Message:
+    """A build's layer, which may hold a whole root."""
+    _unpack_tree(stream, "/", find("root"), as_layer=True, spared=SANDBOXS_OWN)
+    return {}
+
+
+def stage(stream: Stream, request: Message) -> Message:
+    """As unpack does, but with the archive's own owners."""
+    os.makedirs(request["path"], exist_ok=True)
+    _unpack_tree(stream, request["path"], find("root"), as_layer=True)
+    return {}
+
+
+def _unpack_tree(
+    stream: Stream, root: str, account: Account, *, as_layer: bool, spared: tuple[str, ...] = ()
+) -> None:
     folders = []
     source = io.BufferedReader(Pipe(stream), frames.CHUNK)
     try:
@@ -43,7 +59,7 @@ def _unpack_tree(stream: Stream, root: str, account: Account, *, as_layer: bool)
             while info := tar.next():
                 tar.members.clear()  # type: ignore[attr-defined]
                 path = _inside(root, info.name)
-                if path == root and not as_layer:
+                if (path == root and not as_layer) or f"{path}/".startswith(spared):
                     continue
                 if not as_layer:
                     info.uid, info.gid = account.uid, account.gid

@@ -1,1 +1,1 @@
-"""What is true on one machine: sandboxes, their output, templates, the pool and snapshots."""
+"""What is true on one machine: sandboxes, their output, images, pools and snapshots."""

@@ -45,6 +45,11 @@ class Capacity:
         if shutil.disk_usage(self._folder).free >> 20 < _SPARE_DISK_MIB:
             raise DiskFullError(f"the host's disk has less than {_SPARE_DISK_MIB} MiB free")
 
+    def check_plenty(self) -> None:
+        """For what is only made ahead of demand, and must leave room for what is asked for."""
+        if kib_fields("/proc/meminfo")["MemAvailable"] >> 20 < self.largest.memory_mib // 4:
+            raise CapacityError("less than a quarter of the host's memory is available")
+
     @contextlib.contextmanager
     def admit(self, ids: Collection[str], size: Size) -> Iterator[None]:
         """The promise stands after the block, unless that fails."""

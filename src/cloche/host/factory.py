@@ -12,12 +12,12 @@ from cloche.engines.roster import Roster
 from cloche.host import agent_code
 from cloche.host.guest import Guest
 from cloche.host.sandbox import Makeup
-from cloche.images.assets import Assets
+from cloche.images.shelf import Shelf
 
 
 class Factory:
-    def __init__(self, roster: Roster, assets: Assets, max_tasks: int) -> None:
-        self.roster, self.assets, self.max_tasks = roster, assets, max_tasks
+    def __init__(self, roster: Roster, shelf: Shelf, max_tasks: int) -> None:
+        self.roster, self.shelf, self.max_tasks = roster, shelf, max_tasks
         self._turns = asyncio.Semaphore(2 * len(os.sched_getaffinity(0)))
 
     async def boot(self, makeup: Makeup) -> Guest:
@@ -44,6 +44,6 @@ class Factory:
         return await Guest.connect(machine)
 
     def _spec(self, makeup: Makeup) -> MachineSpec:
-        image = self.assets.image(makeup.image)
+        image = self.shelf.path(makeup.image)
         agent = agent_code.argv()
         return MachineSpec(makeup.build, image, makeup.size, self.max_tasks, agent, makeup.nested)

@@ -7,13 +7,13 @@ import contextlib
 import logging
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from cloche.engines.interface import Engine, Machine, MachineSpec
 from cloche.errors import ClocheError, SandboxEndedError
 from cloche.host import agent_code
 from cloche.host.channel import ANSWER_DEADLINE, Channel, decoded
-from cloche.host.replies import printable
+from cloche.host.replies import Exit, checked, printable
 from cloche.wire import frames
 
 log = logging.getLogger(__name__)
@@ -102,6 +102,21 @@ class Guest:
             await self.channel.in_time(to_its_end(), timeout + ANSWER_DEADLINE)
         await self.channel.call("forget", id=name)
         return decoded(stream.closing or b"").get("exit_code") == 0
+
+    async def run(
+        self, argv: Sequence[str], on_output: Callable[[int, bytes], Awaitable[None]], **how: object
+    ) -> Exit:
+        """Its output is kept nowhere, and what it leaves running is killed."""
+        name = f"own-{secrets.token_hex(4)}"
+        opened = self.channel.open("spawn", id=name, cmd=argv, stdin=False, **how)
+        with contextlib.closing(opened) as stream:
+            while frame := await stream.receive():
+                if frame[0] == frames.DATA and frame[1]:
+                    await on_output(frame[1][0], frame[1][1:])
+            ending = checked(Exit, stream.outcome())
+        await self.channel.call("kill", id=name)
+        await self.channel.call("forget", id=name)
+        return ending
 
     async def _watch(self) -> None:
         ending = await self.machine.ended()

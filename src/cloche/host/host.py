@@ -14,18 +14,20 @@ from cloche.engines.footprint import Footprints
 from cloche.engines.roster import BUILDER, Roster
 from cloche.errors import SandboxNotFoundError
 from cloche.home import Home
+from cloche.host.boots import Boots
 from cloche.host.capacity import Capacity
 from cloche.host.factory import Factory
 from cloche.host.guest import Guest, destroyed_after
+from cloche.host.imaging.library import Library
 from cloche.host.layers import apply_layer
 from cloche.host.networks import ImageSources, furnish
 from cloche.host.planner import Order, Planner
-from cloche.host.pool import Pool
+from cloche.host.pools import Pools
 from cloche.host.sandbox import MEMORY, PROCESSES, RECORD, Makeup, Sandbox, SandboxRecord
 from cloche.host.setup import Setup
 from cloche.host.snapshots import LAYER, Manifest, Snapshots
-from cloche.host.templates import Templates
 from cloche.images.assets import Assets
+from cloche.images.shelf import Shelf
 from cloche.network.commons import Commons
 from cloche.network.scope import Grant
 from cloche.system.cgroups import Cgroup
@@ -50,19 +52,19 @@ class Host:
         self.roster = Roster(Footprints(home.machines, cgroup), assets.builds, home.kvm_verdict)
         self.on_ended: Callable[[str, str, str | None], Awaitable[None]] | None = None
         self.grant_for: Callable[[str], Grant] = lambda sandbox_id: Grant()
-        self._sources = ImageSources(assets, self.roster[BUILDER])
+        self.assets, self.shelf = assets, Shelf(home.images, home.scratch, assets)
+        self.sources = ImageSources(assets, self.shelf, self.roster[BUILDER])
         self.capacity = Capacity(home.root, config.limits.memory_overcommit)
         self.usual = Order(self.capacity.size({}))
         self.setup = Setup(assets, self.roster[BUILDER], lambda: load_config(home.config))
         self._home, self._output_limit = home, config.limits.output_mib << 20
-        self._factory = Factory(self.roster, assets, config.limits.processes)
-        self.templates = Templates(home.templates, home.scratch, self._factory, commons.furnishing)
+        self._factory = Factory(self.roster, self.shelf, config.limits.processes)
+        boots = Boots(home.templates, home.scratch, self._factory, commons.furnishing)
         self.snapshots = Snapshots(home.snapshots, home.scratch, self._factory)
-        self.planner = Planner(
-            self.roster, self.setup, self.templates, self.snapshots, self.usual.size
-        )
+        self.planner = Planner(self.roster, self.setup, boots, self.snapshots, self.usual.size)
+        self.library = Library(home, config.images, self.shelf, self.setup, commons)
         self.pool_size = config.pool.size
-        self._pools: dict[Makeup, Pool] = {}
+        self.pools = Pools(config.pool, self._factory, boots, self.snapshots, self.capacity)
         self._sandboxes: dict[str, Sandbox] = {}
         self._tasks = Tasks()
 
@@ -85,7 +87,7 @@ class Host:
             self._enrol(sandbox, guest)
             if guest:
                 self.capacity.promise(sandbox.id, record.makeup.size)
-                await self._sources.learn(record.makeup.image)
+                await self.sources.learn(record.makeup.image)
         records = {key: each.record for key, each in self._sandboxes.items()}
         running = {each.machine_id for each in records.values() if not each.end_reason}
         await self.roster.footprints.sweep(running)
@@ -100,18 +102,14 @@ class Host:
         """Each engine that is in use has one, for the default image at the default size."""
         order = replace(self.usual, engine=engine, may_emulate=True)
         if self.pool_size and not self.setup.is_pending(self.planner.need(order)):
-            makeup, check = await self.planner.makeup(order), self.capacity.check_room
-            if makeup not in self._pools:
-                self._pools[makeup] = Pool(self.templates, makeup, self.pool_size, check)
-
-    def pooled(self) -> dict[str, int]:
-        return {makeup.engine: len(pool) for makeup, pool in self._pools.items()}
+            self.pools.keep_usual(await self.planner.makeup(order))
 
     async def close(self) -> None:
         """Sandboxes go on running."""
         await self.setup.close()
         await self._tasks.drain(10)
-        await all_settled(pool.close() for pool in self._pools.values())
+        await self.library.uploads.tasks.drain(0)
+        await self.pools.close()
         await all_settled(sandbox.let_go() for sandbox in self._sandboxes.values())
 
     def has(self, sandbox_id: str) -> bool:
@@ -125,24 +123,24 @@ class Host:
 
     async def create(self, sandbox_id: str, order: Order, makeup: Makeup) -> None:
         """`makeup` is the planner's answer to the order."""
-        await self._sources.learn(makeup.image)
+        await self.sources.learn(makeup.image)
         with self.capacity.admit([sandbox_id], order.size), full_disk_explained():
             if order.snapshot is None:
                 await self._begin(sandbox_id, await self._fresh(makeup), makeup, order.env)
+                if order.root and order.will_recur:
+                    self.pools.keep_recent(makeup)
                 return
             async with self.snapshots.opened(order.snapshot, order.memory) as (manifest, folder):
                 restore = self._from_memory if order.memory else self._from_files
                 await restore(sandbox_id, makeup, manifest.env | order.env, folder)
 
     async def _fresh(self, makeup: Makeup) -> Guest:
-        if makeup.engine not in self.pooled():
+        if makeup.engine not in self.pools.ready_by_engine():
             await self._open_pool(makeup.engine)
-        pool = self._pools.get(makeup)
-        return (pool.take() if pool else None) or await self.templates.restore(makeup)
+        return await self.pools.fresh(makeup)
 
     async def _from_memory(self, key: str, makeup: Makeup, env: Env, folder: Path) -> None:
-        self._check_room(1, makeup, folder)
-        guest = await self._factory.restore(makeup, folder / MEMORY)
+        guest = await self.pools.saved(makeup, folder)
         await self._begin(key, guest, makeup, env, folder / PROCESSES)
         await furnish(guest, self.commons.furnishing)
         self.sandbox(key).check_network(self.grant_for(key).policy)
@@ -165,7 +163,7 @@ class Host:
 
         async def save(folder: Path) -> None:
             await parent.checkpoint(folder)
-            self._check_room(len(child_ids), makeup, folder)
+            self.pools.check_room(len(child_ids), makeup, folder)
 
         async def child(key: str, folder: Path, saved: Awaitable[None]) -> None:
             guest = await self._factory.restore(makeup, folder / MEMORY, asyncio.shield(saved))
@@ -186,10 +184,6 @@ class Host:
         except BaseException:
             await asyncio.shield(all_settled(self.delete(key) for key in ids))
             raise
-
-    def _check_room(self, count: int, makeup: Makeup, folder: Path) -> None:
-        saved_mib = self.roster[makeup.isolation].bytes_to_restore(folder / MEMORY) >> 20
-        self.capacity.check_room(count, min(saved_mib, makeup.size.memory_mib))
 
     async def snapshot(self, sandbox_id: str, key: str, memory: bool) -> Manifest:
         self.capacity.check_room()
@@ -219,7 +213,7 @@ class Host:
     def regrant(self, sandbox_id: str) -> None:
         """Brings its gateway up to date with grant_for()."""
         if sandbox := self._sandboxes.get(sandbox_id):
-            sources = self._sources.of(sandbox.record.makeup.image)
+            sources = self.sources.of(sandbox.record.makeup.image)
             sandbox.gateway.grant(self.grant_for(sandbox_id), sources)
 
     def _enrol(self, sandbox: Sandbox, guest: Guest | None) -> None:

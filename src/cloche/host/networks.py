@@ -14,9 +14,11 @@ from cloche.host.builder import run_build
 from cloche.host.guest import Guest
 from cloche.images.assets import Assets
 from cloche.images.building import Build
+from cloche.images.recipes import DEFAULT
+from cloche.images.shelf import Shelf
 from cloche.network.commons import Furnishing
 from cloche.network.policy.hosts import Url
-from cloche.network.sources import SURVEY, urls_in
+from cloche.network.sources import SURVEY, OfAnImage, urls_in
 from cloche.system.storage import Record, dump_record, read_record, write_file
 
 log = logging.getLogger(__name__)
@@ -27,26 +29,39 @@ class SourcesRecord(Record):
 
 
 class ImageSources:
-    """Each image is asked once, in a machine in which nothing else has run."""
+    """A built-in image is asked once, in a machine in which nothing else has run.
 
-    def __init__(self, assets: Assets, builder: Engine) -> None:
-        self._assets, self._builder = assets, builder
-        self._known: dict[str, list[Url]] = {}
+    Another has those that its files name, and the default image's, since pip's own are in no file.
+    """
+
+    def __init__(self, assets: Assets, shelf: Shelf, builder: Engine) -> None:
+        self._assets, self._shelf, self._builder = assets, shelf, builder
+        self._known: dict[str, OfAnImage] = {}
         self._asking = asyncio.Lock()
 
-    def of(self, digest: str) -> list[Url]:
-        return self._known.get(digest, [])
+    def of(self, digest: str) -> OfAnImage:
+        return self._known.get(digest, OfAnImage())
 
     async def learn(self, digest: str) -> None:
         """After a failure `packages` lacks the image's own sources, until the next try."""
         if digest in self._known:
             return
+        if self._shelf.has(digest):
+            await self._learn_of_a_users(digest)
+            return
         async with self._asking:
             try:
                 if digest not in self._known:
-                    self._known[digest] = await self._find(self._assets.image(digest))
+                    self._known[digest] = OfAnImage(await self._find(self._assets.image(digest)))
             except (ClocheError, OSError) as error:
                 log.warning("the package sources of image %s can't be read: %s", digest, error)
+
+    async def _learn_of_a_users(self, digest: str) -> None:
+        if default := self._assets.built(DEFAULT):
+            await self.learn(default)
+        with contextlib.suppress(ClocheError, OSError):
+            named = urls_in("\n".join(self._shelf.record(digest).sources))
+            self._known[digest] = OfAnImage(self.of(default or "").trusted, named)
 
     async def _find(self, image: Path) -> list[Url]:
         path, said = image.with_name("sources.json"), io.BytesIO()

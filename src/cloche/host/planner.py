@@ -10,16 +10,16 @@ from cloche.engines.roster import Roster
 from cloche.errors import (
     EngineError,
     GuestError,
-    ImageNotFoundError,
     InvalidArgumentError,
     SandboxEndedError,
     SetupPendingError,
 )
+from cloche.host.boots import Boots
 from cloche.host.guest import destroyed_after
 from cloche.host.sandbox import Makeup
 from cloche.host.setup import Need, Setup
 from cloche.host.snapshots import Snapshots
-from cloche.host.templates import Templates
+from cloche.images import runtime
 from cloche.images.recipes import DEFAULT, RECIPES
 
 NO_INIT = "none"
@@ -27,25 +27,30 @@ NO_INIT = "none"
 
 @dataclass(frozen=True)
 class Order:
-    """None is the default, or the snapshot's own. `memory` is False for its files alone."""
+    """None is the default, or the snapshot's own. `memory` is False for its files alone.
+
+    `image` is a name. Unless that is a built-in one, `root` is the digest of its root image.
+    """
 
     size: Size
     env: dict[str, str] = field(default_factory=dict)
     engine: str | None = None
     image: str | None = None
+    root: str | None = None
     init: str | None = None
     nested: bool | None = None
     snapshot: str | None = None
     memory: bool = False
     may_emulate: bool = False
+    will_recur: bool = True
 
 
 class Planner:
     def __init__(
-        self, roster: Roster, setup: Setup, templates: Templates, snapshots: Snapshots, usual: Size
+        self, roster: Roster, setup: Setup, boots: Boots, snapshots: Snapshots, usual: Size
     ) -> None:
         self._roster, self._setup, self._usual = roster, setup, usual
-        self._templates, self._snapshots = templates, snapshots
+        self._boots, self._snapshots = boots, snapshots
         self._on_trial = asyncio.Lock()
 
     def need(self, order: Order) -> Need:
@@ -53,9 +58,8 @@ class Planner:
         engine = self._roster.choose(order.engine, order.may_emulate)
         if order.snapshot is not None:
             return Need(engine, None)
-        if not (recipe := RECIPES.get(order.image or DEFAULT.name)):
-            hint = f"The images are {' and '.join(map(repr, RECIPES))}."
-            raise ImageNotFoundError(f"there is no image {order.image!r}", hint)
+        # Other images take the package managers' own sources from the default one.
+        recipe = DEFAULT if order.root or not order.image else RECIPES[order.image]
         if recipe.init:
             self._roster.check_features(engine, whole=f"the image {recipe.name!r}", nested=False)
         return Need(engine, recipe)
@@ -65,7 +69,7 @@ class Planner:
         if saved and order.memory:
             return self._as_saved(order, saved)
         need = self.need(order)
-        engine, source = need.engine, saved or need.recipe
+        engine, source = self._roster.choose(order.engine, order.may_emulate), saved or need.recipe
         init = None if order.init == NO_INIT else order.init or (source.init if source else None)
         nested = bool(saved and saved.nested) if order.nested is None else order.nested
         otherwise = f"Or give init={NO_INIT!r}, or --init {NO_INIT}." if init and saved else ""
@@ -76,7 +80,7 @@ class Planner:
         build, image = await self._setup.ready(need)
         made_of = {"engine": engine.name, "isolation": engine.isolation, "build": build}
         plain = Makeup.model_validate(
-            made_of | {"image": saved.image if saved else image, "size": self._usual}
+            made_of | {"image": saved.image if saved else order.root or image, "size": self._usual}
         )
         if not await self._works(engine, plain):
             return await self.makeup(order)
@@ -111,6 +115,6 @@ class Planner:
         return self._roster.choose(None) is engine
 
     async def _try(self, makeup: Makeup) -> None:
-        async with destroyed_after(await self._templates.restore(makeup)) as guest:
-            if not await guest.run_quietly(["true"]):
-                raise GuestError("its guest could not run `true`")
+        async with destroyed_after(await self._boots.restore(makeup)) as guest:
+            if not await guest.run_quietly([*runtime.python(), "-c", ""]):
+                raise GuestError("its guest could not run a command")

@@ -1,16 +1,14 @@
-"""Guests of one makeup, restored ahead of demand. Each is handed out once."""
+"""Guests of one kind, restored ahead of demand. Each is handed out once."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from cloche.errors import ClocheError
 from cloche.host.guest import Guest, destroyed_after
-from cloche.host.sandbox import Makeup
-from cloche.host.templates import Templates
 from cloche.system.tasks import Tasks, all_settled
 
 # A claim is usually followed by a command, which should not have to share the CPU with a refill.
@@ -19,17 +17,17 @@ _RETRY_DELAY = 10
 # The agent clears up after a command a moment later, which should not be left for the claimant.
 _WIND_DOWN = 0.06
 log = logging.getLogger(__name__)
+Restore = Callable[[], Awaitable[tuple[Guest, Sequence[str]]]]
+"""Gives a new guest, and the commands that a sandbox will inherit with it."""
 
 
 class Pool:
-    def __init__(
-        self, templates: Templates, makeup: Makeup, size: int, check_room: Callable[[], None]
-    ) -> None:
-        self._size, self._templates, self._check_room = size, templates, check_room
+    def __init__(self, restore: Restore, size: int, max_tasks: int) -> None:
+        self._restore, self.size, self._max_tasks = restore, size, max_tasks
         self._ready: deque[Guest] = deque()
         self._wanted = asyncio.Event()
         self._tasks = Tasks()
-        self._tasks.spawn(self._keep_full(makeup))
+        self._tasks.spawn(self._keep_full())
 
     def __len__(self) -> int:
         return len(self._ready)
@@ -41,24 +39,23 @@ class Pool:
         (guest := self._ready.popleft()).machine.thaw()
         return guest
 
-    async def _keep_full(self, makeup: Makeup) -> None:
+    async def _keep_full(self) -> None:
         while True:
             await asyncio.sleep(_REFILL_DELAY)
-            while len(self._ready) < self._size:
+            while len(self._ready) < self.size:
                 try:
-                    await self._add(makeup)
+                    await self._add()
                 except (ClocheError, OSError, asyncio.TimeoutError) as error:
                     log.warning("the pool can't be filled: %s", error)
                     await asyncio.sleep(_RETRY_DELAY)
             self._wanted.clear()
             await self._wanted.wait()
 
-    async def _add(self, makeup: Makeup) -> None:
-        self._check_room()
-        guest = await self._templates.restore(makeup)
+    async def _add(self) -> None:
+        guest, inherited = await self._restore()
         async with destroyed_after(guest, only_on_failure=True):
             # A machine's first requests pay for faulting its memory back in.
-            guest.settle("pooled", self._templates.max_tasks)
+            guest.settle("pooled", self._max_tasks, inherited)
             await guest.run_quietly(["true"])
             await asyncio.sleep(_WIND_DOWN)
         guest.on_end = lambda reason: self._discard(guest)

@@ -64,7 +64,7 @@ class Sandbox:
         self.id, self.record = folder.name, record
         self.journal = Journal(folder / PROCESSES, output_limit)
         self._folder, self._guest = folder, guest
-        self._commands = Commands(self.journal, guest.channel, self._env) if guest else None
+        self._commands = Commands(self.journal, guest.channel, self.env) if guest else None
         self.gateway, self._furnishing = Gateway(commons, folder), commons.furnishing
         if guest:
             guest.channel.on_connect = self._on_connect
@@ -107,7 +107,7 @@ class Sandbox:
         source = self.record if self.record.end_reason or not self._guest else self._guest
         return ended_error(source.end_reason or "lost", source.end_detail)
 
-    def _env(self) -> dict[str, str]:
+    def env(self) -> dict[str, str]:
         return self.record.env | self.gateway.variables()
 
     def _on_connect(self, stream: Stream, request: Message) -> None:
@@ -128,6 +128,10 @@ class Sandbox:
             pipe = await StreamPipe.dial(self.guest.channel, port, known_as)
             pipe.on_close = held.pop_all().close
         return pipe
+
+    async def furnish_anew(self) -> None:
+        """After files have been laid over the agent's own."""
+        await furnish(self.guest, self._furnishing, anew=True)
 
     def files(self, user: str | None) -> Files:
         return Files(self.guest.channel, user)

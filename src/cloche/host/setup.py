@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import functools
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
-
-from pydantic import BaseModel, Field
 
 from cloche.config import Config
 from cloche.engines import requirements
@@ -15,30 +13,26 @@ from cloche.engines.interface import Engine
 from cloche.host.builder import run_build
 from cloche.images import engine_builds
 from cloche.images.assets import Assets
-from cloche.images.building import build_image
+from cloche.images.building import build_image, fetch_packer
 from cloche.images.recipes import Recipe
-from cloche.images.workshop import Workshop, workshop
+from cloche.images.workshop import Report, Workshop, workshop
 from cloche.system.tasks import Tasks
-
-
-class Progress(BaseModel):
-    step: str
-    done: float | None = Field(description="From 0 to 1, where that is known.")
 
 
 @dataclass(frozen=True)
 class Need:
-    """No recipe is needed where a snapshot brings the image."""
+    """No recipe is needed where a snapshot brings the image. `packs` is for making one."""
 
-    engine: Engine
+    engine: Engine | None
     recipe: Recipe | None
+    packs: bool = False
 
 
 class Setup:
     def __init__(self, assets: Assets, builder: Engine, settings: Callable[[], Config]) -> None:
         self._assets, self._builder, self._settings = assets, builder, settings
         self._work: dict[Need, asyncio.Task[tuple[str, str | None]]] = {}
-        self._progress = Progress(step="Starting", done=None)
+        self._progress: tuple[str, float | None] = ("Starting", None)
         self._turn = asyncio.Lock()
         self._tasks = Tasks()
 
@@ -46,20 +40,21 @@ class Setup:
         if (work := self._work.get(need)) and work.done() and not work.exception():
             return False
         lacks_image = bool(need.recipe and not self._assets.built(need.recipe))
-        return lacks_image or not self._assets.fetched(need.engine.name)
+        lacks_engine = bool(need.engine and not self._assets.fetched(need.engine.name))
+        return lacks_image or lacks_engine or (need.packs and not self._assets.packer.exists())
 
     async def ready(self, need: Need) -> tuple[str, str | None]:
         """The digests of the engine's build, and of the image."""
         work = self._begin(need)
         return work.result() if work.done() else await asyncio.shield(work)
 
-    async def follow(self, need: Need) -> AsyncGenerator[Progress]:
-        work, shown = self._begin(need), None
-        while not work.done():
-            if shown != self._progress:
-                yield (shown := self._progress)
+    async def provide(self, need: Need, report: Report) -> str | None:
+        """Returns the image's digest."""
+        work = self._begin(need)
+        while self.is_pending(need) and not work.done():
+            report(*self._progress)
             await asyncio.wait([work], timeout=0.1)
-        work.result()
+        return (await asyncio.shield(work))[1]
 
     def _begin(self, need: Need) -> asyncio.Task[tuple[str, str | None]]:
         """It goes on when its clients leave. After a failure, the next call tries again."""
@@ -77,11 +72,15 @@ class Setup:
                 async with workshop(self._assets, settings.debian.mirror, self._report) as shop:
                     await self._make(need, shop, settings)
         image = self._assets.built(need.recipe) if need.recipe else None
-        return await self._build_of(need.engine, settings), image
+        return await self._build_of(need.engine, settings) if need.engine else "", image
 
     async def _make(self, need: Need, shop: Workshop, settings: Config) -> None:
-        await engine_builds.fetch(shop, need.engine.name)
+        if need.engine:
+            await engine_builds.fetch(shop, need.engine.name)
+        if need.packs:
+            await fetch_packer(shop)
         if need.recipe and not self._assets.built(need.recipe):
+            await fetch_packer(shop)
             await engine_builds.fetch(shop, self._builder.name)
             build = await self._build_of(self._builder, settings)
             builder = functools.partial(run_build, self._builder, build)
@@ -94,7 +93,7 @@ class Setup:
         return build
 
     def _report(self, step: str, done: float | None) -> None:
-        self._progress = Progress(step=step, done=done)
+        self._progress = step, done
 
     async def close(self) -> None:
         await self._tasks.drain(0)

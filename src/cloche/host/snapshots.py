@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+import shutil
 from collections import Counter
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -74,6 +75,17 @@ class Snapshots:
             await asyncio.to_thread(storage.publish, draft, self._folder / key)
         return manifest
 
+    async def copy(self, key: str, new_key: str) -> None:
+        """The two share their files, which never change."""
+        async with (
+            self.opened(key, False) as (_, folder),
+            storage.draft_folder(self._scratch) as draft,
+        ):
+            await asyncio.to_thread(
+                shutil.copytree, folder, draft, copy_function=os.link, dirs_exist_ok=True
+            )
+            await asyncio.to_thread(storage.publish, draft, self._folder / new_key)
+
     def manifest(self, key: str) -> Manifest:
         try:
             manifest = storage.read_record(Manifest, self._folder / key / MANIFEST)
@@ -81,7 +93,7 @@ class Snapshots:
             raise SnapshotUnusableError(error.message, error.hint) from None
         except FileNotFoundError:
             raise SnapshotUnusableError(f"snapshot {key} has no {MANIFEST}", _BEYOND_HELP) from None
-        if not self._factory.assets.image(manifest.makeup.image).exists():
+        if not self._factory.shelf.path(manifest.makeup.image).exists():
             message = f"the snapshot's image {manifest.makeup.image} is not on this host"
             raise SnapshotUnusableError(message, _BEYOND_HELP)
         return manifest

@@ -22,6 +22,7 @@ class Pointer(Record):
 class Assets:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.packer = root / "erofs-utils"
         self.builds = {"gvisor": root / "runsc", "microvm": root / "microvm"}
 
     def image(self, digest: str) -> Path:

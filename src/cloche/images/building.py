@@ -17,7 +17,7 @@ from cloche.images import erofs, runtime, seed
 from cloche.images.debian import SUITE, extract
 from cloche.images.recipes import Recipe
 from cloche.images.workshop import Workshop
-from cloche.system.storage import remove_tree
+from cloche.system.storage import publish, remove_tree
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,16 @@ class Build:
 Builder = Callable[[Build], Awaitable[None]]
 
 
+async def fetch_packer(shop: Workshop) -> None:
+    if not shop.assets.packer.exists():
+        await extract(await shop.fetch("Fetching erofs-utils", [erofs.TOOLS]), shop.folder("tools"))
+        await asyncio.to_thread(publish, shop.folder("tools"), shop.assets.packer)
+
+
 async def build_image(shop: Workshop, recipe: Recipe, builder: Builder) -> str:
-    """Returns the image's digest."""
+    """Returns the image's digest. Precondition: the packer has been fetched."""
     work, debian, report = shop.folder(recipe.name), await shop.debian(), shop.report
-    fetched = await shop.fetch("Fetching packages", [*recipe.packages, runtime.PYTHON, erofs.TOOLS])
-    await extract(await debian.files([erofs.TOOLS]), work / "tools")
+    fetched = await shop.fetch("Fetching packages", [*recipe.packages, runtime.PYTHON])
     await runtime.assemble(fetched, work / "runtime")
 
     packages = await debian.files(recipe.packages)
@@ -46,7 +51,7 @@ async def build_image(shop: Workshop, recipe: Recipe, builder: Builder) -> str:
         packages, work / "seed", lambda done: report("Unpacking packages", done)
     )
     report("Starting the build", None)
-    await _pack_seed(work)
+    await _pack_seed(shop.assets.packer, work)
     steps = itertools.count(1)
 
     def on_line(line: str) -> None:
@@ -60,12 +65,12 @@ async def build_image(shop: Workshop, recipe: Recipe, builder: Builder) -> str:
         await builder(Build(work / "seed.erofs", recipe.script, env, archive, on_line))
     (work / "seed.erofs").unlink()
     (work / "image").mkdir()
-    await erofs.pack(work / "tools", work / "root.tar", work / "image/root.erofs")
+    await erofs.pack(shop.assets.packer, work / "root.tar", work / "image/root.erofs")
     return await asyncio.to_thread(shop.assets.keep_image, work / "image/root.erofs")
 
 
-async def _pack_seed(work: Path) -> None:
+async def _pack_seed(packer: Path, work: Path) -> None:
     with erofs.image_archive(work / "seed.tar", work / "runtime") as archive:
         await erofs.add_tree(archive, work / "seed")
     await remove_tree(work / "seed")
-    await erofs.pack(work / "tools", work / "seed.tar", work / "seed.erofs")
+    await erofs.pack(packer, work / "seed.tar", work / "seed.erofs")

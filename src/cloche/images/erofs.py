@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from cloche.images import runtime
 from cloche.system.programs import run_program
+from cloche.system.tasks import all_settled
+from cloche.system.threads import in_thread
 
 TOOLS = "erofs-utils"
-_GUEST_MOUNTS = ("proc", "dev", "sys", ".cloche")
-_FOLDERS = (*_GUEST_MOUNTS, "disk", "merged", "tmp", ".cloche/agent", ".cloche/cgroup")
+GUEST_ROOT = "image"
+GUEST_MOUNTS = ("proc", "dev", "sys", ".cloche")
+# gVisor reads neither compression nor extended attributes, and maps only whole blocks.
+_FOR_BOTH_ENGINES = ("--quiet", "-x-1", "-Enoinline_data", "--tar=f")
+FOLDERS = (*GUEST_MOUNTS, "disk", "merged", "tmp", ".cloche/agent", ".cloche/cgroup")
 
 
 def _as_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -30,7 +36,7 @@ def image_archive(path: Path, agent_runtime: Path) -> Iterator[BinaryIO]:
     with path.open("wb") as file:
         # Never closed, so that no end mark comes before the caller's members.
         tar = tarfile.TarFile(fileobj=file, mode="w")
-        for name in (".", *_FOLDERS, "image", *(f"image/{each}" for each in _GUEST_MOUNTS)):
+        for name in (".", *FOLDERS, GUEST_ROOT, *(f"{GUEST_ROOT}/{m}" for m in GUEST_MOUNTS)):
             folder = tarfile.TarInfo(name)
             folder.type, folder.mode = tarfile.DIRTYPE, 0o755
             tar.addfile(folder)
@@ -46,15 +52,37 @@ async def add_tree(archive: BinaryIO, tree: Path) -> None:
 
 
 async def pack(tools: Path, archive: Path, image: Path) -> None:
-    # gVisor reads neither compression nor extended attributes, and maps only whole blocks.
-    options = ["--quiet", "-x-1", "-Enoinline_data", "--tar=f"]
-    mkfs = runtime.command(tools, "usr/bin/mkfs.erofs")
-    await run_program([*mkfs, *options, image, archive], deadline=3600, dies_with_us=True)
+    argv = [*_mkfs(tools), *_FOR_BOTH_ENGINES, str(image), str(archive)]
+    await run_program(argv, deadline=3600, dies_with_us=True)
     archive.unlink()
+
+
+async def pack_stream(tools: Path, archive: Callable[[], Iterable[bytes]], image: Path) -> None:
+    """The same archive gives the same image. It is read in a thread."""
+    reader, writer = os.pipe()
+    pipe = os.fdopen(writer, "wb", buffering=1 << 20)
+
+    def write() -> None:
+        # If mkfs has gone, its own words say why.
+        with contextlib.suppress(BrokenPipeError), pipe:
+            pipe.writelines(archive())
+
+    async def mkfs() -> None:
+        options = [*_FOR_BOTH_ENGINES, "-b4096", "-Uclear", "-T0", "--mkfs-time"]
+        try:
+            argv = [*_mkfs(tools), *options, str(image)]
+            await run_program(argv, deadline=4 * 3600, stdin=reader, dies_with_us=True)
+        finally:
+            os.close(reader)
+
+    await all_settled([in_thread(write), mkfs()])
 
 
 async def pack_folder(tools: Path, folder: Path, image: Path) -> None:
     """For Linux alone. The same files give the same image."""
     options = ["--quiet", "--all-root", "-T0", "-Uclear"]
-    mkfs = runtime.command(tools, "usr/bin/mkfs.erofs")
-    await run_program([*mkfs, *options, image, folder], deadline=3600, dies_with_us=True)
+    await run_program([*_mkfs(tools), *options, image, folder], deadline=3600, dies_with_us=True)
+
+
+def _mkfs(tools: Path) -> list[str]:
+    return runtime.command(tools, "usr/bin/mkfs.erofs")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,10 +13,9 @@ from cloche.network.dialer import Dialer, Uplink
 from cloche.network.identity import Signer
 from cloche.network.pings import why_no_pings
 from cloche.network.policy.document import PACKAGES, PUBLIC, Policy
-from cloche.network.policy.hosts import Url
 from cloche.network.policy.judge import Judge
 from cloche.network.policy.rules import Rule
-from cloche.network.sources import HostSources, rules_for
+from cloche.network.sources import HostSources, OfAnImage, rules_for
 from cloche.wire import frames
 
 
@@ -54,15 +52,19 @@ class Commons:
         self.authority = Authority(folder / "authority.json")
         self.signer = Signer(folder / "signer.json")
         self.dialer = Dialer(self.uplink, Judge(Policy.parse(PUBLIC), [], self._private))
-        """For OAuth: outside any sandbox's policy, and still not to closed ranges."""
+        """For OAuth and pulls: outside any sandbox's policy, and still not to closed ranges."""
+        everywhere = [Rule.parse("0.0.0.0/0"), Rule.parse("::/0")]
+        self.operators_dialer = Dialer(self.uplink, Judge(Policy.parse(PUBLIC), [], everywhere))
+        """For a registry in a closed range that the operator has named."""
         trusted = [*self.uplink.trust.certificates, self.authority.certificate]
         content = frames.pack({"certificates": trusted, "settings": sources.for_guests()})
         self.furnishing = Furnishing(content, hashlib.sha256(content).hexdigest())
 
-    def judge(self, policy: Policy, image_sources: Iterable[Url]) -> Judge:
-        """The host builds its images from its own sources, so theirs count as its own."""
-        packages = [*self._packages, *rules_for(image_sources)]
+    def judge(self, policy: Policy, image_sources: OfAnImage) -> Judge:
+        """What a user's image names opens no closed range."""
+        packages = [*self._packages, *rules_for(image_sources.trusted)]
         exact = [rule for rule in packages if "*" not in str(rule.host)]
+        packages += rules_for(image_sources.others)
         return Judge(policy, packages, [*self._private, *map(_on_its_own_ports, exact)])
 
     def check(self, policy: Policy) -> None:

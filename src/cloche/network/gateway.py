@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,11 +14,12 @@ from cloche.network.datagrams import serve_datagrams
 from cloche.network.lookups import answer_query
 from cloche.network.meter import Metered
 from cloche.network.pipes import Counted, Pipe
-from cloche.network.policy.hosts import THE_PROXY, Target, Url, parse_host
+from cloche.network.policy.hosts import THE_PROXY, Target, parse_host
 from cloche.network.policy.judge import Refused, Verdict
 from cloche.network.proxy_port import serve_proxy
 from cloche.network.resolver import Unreachable
 from cloche.network.scope import Grant, Scope
+from cloche.network.sources import OfAnImage
 from cloche.system.tasks import Tasks
 
 _MAX_LOOKUPS = 512
@@ -45,7 +46,7 @@ class Gateway:
         self._connections = self._lookups = 0
         self._is_at_its_limit = self._is_closed = False
 
-    def grant(self, grant: Grant, image_sources: Sequence[Url]) -> None:
+    def grant(self, grant: Grant, image_sources: OfAnImage) -> None:
         self.scope.change(grant, image_sources)
         self._is_granted.set()
 

@@ -14,9 +14,10 @@ from cloche.network.http.replay import Budget
 from cloche.network.logbook import Entry, Logbook
 from cloche.network.meter import Meter
 from cloche.network.policy.document import Policy
-from cloche.network.policy.hosts import Target, Url
+from cloche.network.policy.hosts import Target
 from cloche.network.policy.judge import Judge, Refused
 from cloche.network.secrets.credential import Credential
+from cloche.network.sources import OfAnImage
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Scope:
     def secrets_for(self, target: Target) -> list[Credential]:
         return [each for each in self.grant.secrets if each.covers(target)]
 
-    def change(self, grant: Grant, image_sources: Sequence[Url]) -> None:
+    def change(self, grant: Grant, image_sources: OfAnImage) -> None:
         """Cuts all that is under way and would not be begun now."""
         self.grant, self.dialer.reach = grant, grant.reach
         self.dialer.judge = self.commons.judge(grant.policy, image_sources)

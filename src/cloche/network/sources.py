@@ -8,7 +8,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,6 +45,14 @@ def rules_for(urls: Iterable[Url]) -> list[Rule]:
         host, port = url.target.host, url.target.port
         rules.append(Rule(exactly(host), url.scheme, ((port, port),), preset=PACKAGES))
     return list(dict.fromkeys(rules))
+
+
+@dataclass(frozen=True)
+class OfAnImage:
+    """The host builds its own images from its own sources, so those are `trusted`."""
+
+    trusted: Sequence[Url] = ()
+    others: Sequence[Url] = ()
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,7 @@ class HostSources:
         files = {
             "/etc/xdg/pip/pip.conf": pip and ["[global]", *pip],
             "/etc/npmrc": npm,
+            "/usr/local/etc/npmrc": npm,
             "/etc/apt/apt.conf.d/10cloche": list(apt),
         }
         return {path: "".join(f"{line}\n" for line in lines) for path, lines in files.items()}

@@ -64,10 +64,10 @@ def write_file(path: Path, text: str, *, durable: bool) -> None:
     with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(text)
     if durable:
-        _flush(draft)
+        flush(draft)
     draft.replace(path)
     if durable:
-        _flush(path.parent)
+        flush(path.parent)
 
 
 def publish(draft: Path, target: Path) -> None:
@@ -75,14 +75,14 @@ def publish(draft: Path, target: Path) -> None:
     for folder, _, names in os.walk(draft):
         for name in names:
             if not os.path.islink(path := Path(folder, name)):
-                _flush(path)
-        _flush(Path(folder))
+                flush(path)
+        flush(Path(folder))
     target.parent.mkdir(parents=True, exist_ok=True)
     draft.rename(target)
-    _flush(target.parent)
+    flush(target.parent)
 
 
-def _flush(path: Path) -> None:
+def flush(path: Path) -> None:
     fd = os.open(path, os.O_RDONLY)
     try:
         os.fsync(fd)

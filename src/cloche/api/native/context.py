@@ -23,6 +23,9 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 IdempotencyKey = Annotated[
     str | None, Header(max_length=255, description="A retry with the same key acts only once.")
 ]
+Prefer = Annotated[
+    str, Header(description="`no-setup`: answer `setup_pending` rather than wait for set-up.")
+]
 
 
 class Page(BaseModel, Generic[T]):

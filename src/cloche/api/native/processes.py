@@ -6,15 +6,16 @@ from collections.abc import AsyncGenerator
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from cloche.api.native import context
 from cloche.api.native.context import Cursor, IdempotencyKey, Limit, Page, Reference, sandbox_of
 from cloche.api.responses import Streamed, answer, line, while_connected
 from cloche.control import ids
-from cloche.control.options import Environment, Strict, SystemText
+from cloche.control.options import Command, Environment, Strict, SystemText
 from cloche.errors import GuestError, InvalidArgumentError
 from cloche.host.commands import CommandSpec
+from cloche.host.entrypoints import through_entrypoint
 from cloche.host.process import Chunk, Cut, Process, ProcessInfo
 from cloche.host.sandbox import Sandbox
 
@@ -33,7 +34,8 @@ class TerminalSize(Strict):
 
 
 class CommandOptions(Strict):
-    cmd: SystemText | list[SystemText] = Field(description="A shell line, or an argv.")
+    entrypoint: bool = Field(False, description="`cmd` is for ENTRYPOINT. Empty, it is the CMD.")
+    cmd: Command = Field(description="A shell line, or an argv.")
     cwd: SystemText | None = None
     env: Environment = Field({})
     user: str | None = Field(None, max_length=256)
@@ -43,8 +45,8 @@ class CommandOptions(Strict):
 
     @field_validator("cmd")
     @classmethod
-    def _not_empty(cls, cmd: str | list[str]) -> str | list[str]:
-        if not cmd or not cmd[0]:
+    def _not_empty(cls, cmd: str | list[str], info: ValidationInfo) -> str | list[str]:
+        if not (info.data.get("entrypoint") or (cmd and cmd[0])):
             raise ValueError("must name a program")
         return cmd
 
@@ -90,8 +92,14 @@ async def _events(
         raise GuestError("the sandbox lost track of the command, so it has no exit code")
 
 
-async def _start(box: Sandbox, options: CommandOptions, key: str | None) -> Process:
-    return await box.commands.start(ids.process_id(key), options.spec())
+async def _start(
+    request: Request, box: Sandbox, options: CommandOptions, key: str | None
+) -> Process:
+    spec = options.spec()
+    if options.entrypoint:
+        record = context.plane(request).host.shelf.record(box.record.makeup.image)
+        spec = through_entrypoint(record.settings, spec)
+    return await box.commands.start(ids.process_id(key), spec)
 
 
 @router.post("/run", response_class=Response, responses=_EVENTS)
@@ -103,7 +111,7 @@ async def run_command(
 ) -> Response:
     """Starts a command and streams its output. The command goes on if the client leaves."""
     box = await sandbox_of(request, sandbox)
-    process = await _start(box, options, idempotency_key)
+    process = await _start(request, box, options, idempotency_key)
     # Waking the client for the `start` event alone would take a CPU from a short command.
     await process.wait_for_news(0.05)
     return Streamed(_events(box, process, 0, True))
@@ -116,7 +124,7 @@ async def start_command(
     options: CommandOptions,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
-    process = await _start(await sandbox_of(request, sandbox), options, idempotency_key)
+    process = await _start(request, await sandbox_of(request, sandbox), options, idempotency_key)
     return answer(process.info(), 201)
 
 

@@ -3,10 +3,19 @@
 import re
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from cloche.api.native.context import Cursor, IdempotencyKey, Limit, Page, Reference, caller, plane
+from cloche.api.native.context import (
+    Cursor,
+    IdempotencyKey,
+    Limit,
+    Page,
+    Prefer,
+    Reference,
+    caller,
+    plane,
+)
 from cloche.api.responses import answer
 from cloche.control.lifecycle import SandboxState
 from cloche.control.options import TAG_KEY, SandboxOptions, Strict
@@ -37,6 +46,7 @@ class SandboxInfo(BaseModel, from_attributes=True):
     throwaway: bool
     parent_id: str | None = Field(description="The sandbox that this one was forked from.")
     snapshot_id: str | None = Field(description="The snapshot that this one was created from.")
+    template: str | None = Field(description="The template that it was created from.")
     created: float = Field(description="Seconds since 1970.")
 
 
@@ -53,9 +63,7 @@ async def create_sandbox(
     request: Request,
     options: SandboxOptions | None = None,
     idempotency_key: IdempotencyKey = None,
-    prefer: Annotated[
-        str, Header(description="`no-setup`: answer `setup_pending` rather than wait for set-up.")
-    ] = "",
+    prefer: Prefer = "",
 ) -> Response:
     """Returns when the sandbox is running."""
     row = await plane(request).create(

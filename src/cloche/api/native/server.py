@@ -1,17 +1,16 @@
 """Routes for the server itself."""
 
-import contextlib
-from collections.abc import AsyncGenerator
 from typing import Protocol
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
 from cloche.api.native.context import caller, plane, streams
-from cloche.api.responses import Streamed, answer, line
+from cloche.api.responses import Streamed, answer, lines
 from cloche.control.options import SandboxOptions
 from cloche.engines.interface import Isolation
 from cloche.errors import AuthenticationError
+from cloche.host.imaging.news import News, news_of
 from cloche.version import __version__
 
 router = APIRouter(prefix="/v1", tags=["server"])
@@ -36,9 +35,11 @@ class ServerInfo(BaseModel):
     engine: str = Field(description="The default one.")
     isolation: Isolation
     set_up: bool
+    default_registry: str | None = Field(description="Null for Docker Hub.")
     pool_size: int
     pool_ready: int = Field(description="In the default engine's pool.")
     pools: dict[str, int] = Field(description="How many are ready, for each engine in use.")
+    filling: bool = Field(description="Whether any pool is short, an image's or a template's too.")
 
 
 class Loopback(BaseModel):
@@ -66,9 +67,11 @@ async def get_server(request: Request) -> Response:
         engine=engine.name,
         isolation=engine.isolation,
         set_up=host.is_set_up(),
+        default_registry=host.library.default_registry,
         pool_size=host.pool_size,
-        pool_ready=host.pooled().get(engine.name, 0),
-        pools=host.pooled(),
+        pool_ready=host.pools.ready_by_engine().get(engine.name, 0),
+        pools=host.pools.ready_by_engine(),
+        filling=host.pools.is_filling(),
     )
     return answer(info)
 
@@ -82,16 +85,13 @@ async def get_server(request: Request) -> Response:
     ),
 )
 async def set_up(request: Request, options: SandboxOptions | None = None) -> Response:
-    """Fetches the engine and builds the image that a create with this body needs, if need be."""
+    """Fetches the engine and builds or pulls the image, that a create with this body needs."""
 
-    async def lines() -> AsyncGenerator[bytes]:
-        steps = plane(request).set_up(caller(request), options or SandboxOptions())
-        async with contextlib.aclosing(steps):
-            async for step in steps:
-                yield line({"type": "progress", **step.model_dump()})
-        yield line({"type": "ready"})
+    async def job(news: News) -> None:
+        await plane(request).set_up(caller(request), options or SandboxOptions(), news)
+        await news.tell("ready")
 
-    return Streamed(lines())
+    return Streamed(lines(news_of(job)))
 
 
 @router.post("/server/stop", status_code=202, response_class=Response)

@@ -14,10 +14,9 @@ import httpx
 from cloche.client import autostart, messages
 from cloche.client.endpoint import Endpoint, home_at
 from cloche.client.messages import Json
-from cloche.client.progress import setup_display
 from cloche.client.runners import AsyncRunner
 from cloche.environment import emulation_is_allowed
-from cloche.errors import ClocheError, ServerUnavailableError, SetupPendingError
+from cloche.errors import ClocheError, ServerUnavailableError
 
 PATIENCE = 30
 # Event streams carry a heartbeat every 15 s. Other requests take as long as they take.
@@ -133,13 +132,3 @@ class AsyncConnection:
                     if event["type"] == "error":
                         raise messages.error_in(event)
                     yield event
-
-    async def create_sandbox(self, options: Mapping[str, object]) -> Json:
-        """Shows the set-up, if one is needed."""
-        with contextlib.suppress(SetupPendingError):
-            return await self.call("POST", "/v1/sandboxes", body=options)
-        with setup_display() as show:
-            async for event in self.events("POST", "/v1/setup", body=options):
-                if event["type"] == "progress":
-                    show(event["step"], event["done"])
-        return await self.call("POST", "/v1/sandboxes", body=options)

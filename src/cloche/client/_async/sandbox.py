@@ -8,12 +8,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cloche.client._async import process as commands
+from cloche.client._async import providing
 from cloche.client._async.connection import AsyncConnection
 from cloche.client._async.files import AnyPath, AsyncFiles
+from cloche.client._async.image import AsyncImage
 from cloche.client._async.network import AsyncNetwork
 from cloche.client._async.process import AsyncProcess
 from cloche.client._async.secret import AsyncSecrets
 from cloche.client._async.snapshot import AsyncSnapshot
+from cloche.client._async.template import AsyncTemplate
 from cloche.client.endpoint import chosen_engine
 from cloche.client.messages import Command, Json, segment
 from cloche.client.runners import AsyncRunner
@@ -39,6 +42,7 @@ class AsyncSandbox:
         self.engine: str = info["engine"]
         self.isolation: str = info["isolation"]
         self.image: str = info["image"]
+        self.template: str | None = info.get("template")
         self.init: str | None = info.get("init")
         self.nested: bool = info.get("nested", False)
         self.cpus: int = info["cpus"]
@@ -64,9 +68,11 @@ class AsyncSandbox:
     @classmethod
     async def create(
         cls,
-        image: AnyPath | None = None,
+        image: AnyPath | AsyncImage | None = None,
         *,
         snapshot: str | AsyncSnapshot | None = None,
+        template: str | AsyncTemplate | None = None,
+        entrypoint: bool = False,
         memory: bool | None = None,
         name: str | None = None,
         engine: str | None = None,
@@ -84,11 +90,15 @@ class AsyncSandbox:
     ) -> AsyncSandbox:
         """Returns when it is running.
 
-        memory=False takes only the files of a snapshot. A throwaway is deleted once no request
-        has used it for 10 s. The server refuses by name any other option that it lacks.
+        `image` is a name, a registry's reference, or the path of an archive or an OCI layout.
+        `entrypoint` starts its ENTRYPOINT and CMD, as the process "start". memory=False takes only
+        the files of a snapshot. A throwaway is deleted once no request has used it for 10 s. The
+        server refuses by name any other option that it lacks.
         """
         body = {
-            "image": image,
+            "image": image.id if isinstance(image, AsyncImage) else image,
+            "template": template.id if isinstance(template, AsyncTemplate) else template,
+            "entrypoint": entrypoint or None,
             "snapshot": snapshot.id if isinstance(snapshot, AsyncSnapshot) else snapshot,
             "memory": memory,
             "name": name,
@@ -106,7 +116,7 @@ class AsyncSandbox:
             **others,
         }
         connection = AsyncConnection()
-        return cls(connection, await connection.create_sandbox(body))
+        return cls(connection, await providing.create(connection, _ALL, body))
 
     @classmethod
     async def get(cls, id_or_name: str) -> AsyncSandbox:
@@ -150,13 +160,16 @@ class AsyncSandbox:
         stdin: str | bytes | None = None,
         timeout: float | None = None,
         check: bool = False,
+        entrypoint: bool = False,
     ) -> Result:
         """Run a shell line (a str) or an argv (a list) to its end.
 
         At `timeout` seconds its whole process tree is killed, and `end_reason` is "timeout".
         With `check`, any exit code but 0 raises CommandFailedError.
+        With `entrypoint`, the list goes to the image's ENTRYPOINT, and an empty one is its CMD.
         """
         request = {"cmd": cmd, "cwd": cwd, "env": env, "user": user, "timeout": timeout}
+        request["entrypoint"] = entrypoint or None
         return await commands.run(self._connection, self._path, request, stdin, check)
 
     async def start(
@@ -171,9 +184,11 @@ class AsyncSandbox:
         pty: bool = False,
         rows: int = 24,
         cols: int = 80,
+        entrypoint: bool = False,
     ) -> AsyncProcess:
         """Start a command in the background. stdin=True, or a terminal, allows write()."""
         request = {"cmd": cmd, "cwd": cwd, "env": env, "user": user, "timeout": timeout}
+        request["entrypoint"] = entrypoint or None
         terminal = {"pty": {"rows": rows, "cols": cols}} if pty else {}
         return await commands.start(self._connection, self._path, {**request, **terminal}, stdin)
 

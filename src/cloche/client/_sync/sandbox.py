@@ -9,12 +9,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cloche.client._sync import process as commands
+from cloche.client._sync import providing
 from cloche.client._sync.connection import Connection
 from cloche.client._sync.files import AnyPath, Files
+from cloche.client._sync.image import Image
 from cloche.client._sync.network import Network
 from cloche.client._sync.process import Process
 from cloche.client._sync.secret import Secrets
 from cloche.client._sync.snapshot import Snapshot
+from cloche.client._sync.template import Template
 from cloche.client.endpoint import chosen_engine
 from cloche.client.messages import Command, Json, segment
 from cloche.client.runners import SyncRunner
@@ -40,6 +43,7 @@ class Sandbox:
         self.engine: str = info["engine"]
         self.isolation: str = info["isolation"]
         self.image: str = info["image"]
+        self.template: str | None = info.get("template")
         self.init: str | None = info.get("init")
         self.nested: bool = info.get("nested", False)
         self.cpus: int = info["cpus"]
@@ -65,9 +69,11 @@ class Sandbox:
     @classmethod
     def create(
         cls,
-        image: AnyPath | None = None,
+        image: AnyPath | Image | None = None,
         *,
         snapshot: str | Snapshot | None = None,
+        template: str | Template | None = None,
+        entrypoint: bool = False,
         memory: bool | None = None,
         name: str | None = None,
         engine: str | None = None,
@@ -85,11 +91,15 @@ class Sandbox:
     ) -> Sandbox:
         """Returns when it is running.
 
-        memory=False takes only the files of a snapshot. A throwaway is deleted once no request
-        has used it for 10 s. The server refuses by name any other option that it lacks.
+        `image` is a name, a registry's reference, or the path of an archive or an OCI layout.
+        `entrypoint` starts its ENTRYPOINT and CMD, as the process "start". memory=False takes only
+        the files of a snapshot. A throwaway is deleted once no request has used it for 10 s. The
+        server refuses by name any other option that it lacks.
         """
         body = {
-            "image": image,
+            "image": image.id if isinstance(image, Image) else image,
+            "template": template.id if isinstance(template, Template) else template,
+            "entrypoint": entrypoint or None,
             "snapshot": snapshot.id if isinstance(snapshot, Snapshot) else snapshot,
             "memory": memory,
             "name": name,
@@ -107,7 +117,7 @@ class Sandbox:
             **others,
         }
         connection = Connection()
-        return cls(connection, connection.create_sandbox(body))
+        return cls(connection, providing.create(connection, _ALL, body))
 
     @classmethod
     def get(cls, id_or_name: str) -> Sandbox:
@@ -151,13 +161,16 @@ class Sandbox:
         stdin: str | bytes | None = None,
         timeout: float | None = None,
         check: bool = False,
+        entrypoint: bool = False,
     ) -> Result:
         """Run a shell line (a str) or an argv (a list) to its end.
 
         At `timeout` seconds its whole process tree is killed, and `end_reason` is "timeout".
         With `check`, any exit code but 0 raises CommandFailedError.
+        With `entrypoint`, the list goes to the image's ENTRYPOINT, and an empty one is its CMD.
         """
         request = {"cmd": cmd, "cwd": cwd, "env": env, "user": user, "timeout": timeout}
+        request["entrypoint"] = entrypoint or None
         return commands.run(self._connection, self._path, request, stdin, check)
 
     def start(
@@ -172,9 +185,11 @@ class Sandbox:
         pty: bool = False,
         rows: int = 24,
         cols: int = 80,
+        entrypoint: bool = False,
     ) -> Process:
         """Start a command in the background. stdin=True, or a terminal, allows write()."""
         request = {"cmd": cmd, "cwd": cwd, "env": env, "user": user, "timeout": timeout}
+        request["entrypoint"] = entrypoint or None
         terminal = {"pty": {"rows": rows, "cols": cols}} if pty else {}
         return commands.start(self._connection, self._path, {**request, **terminal}, stdin)
 

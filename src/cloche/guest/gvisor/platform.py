@@ -30,6 +30,8 @@ def prepare(python: list[str]) -> tuple[str, list[str]]:
 
 
 class ThisPlatform(Platform):
+    dates_every_change = False
+
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
         mount("cgroup", root.CGROUPS, "cgroup", 0, "pids")

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 _BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 # update-ca-certificates takes this into the bundle that it makes.
 _ADDED = "/usr/local/share/ca-certificates/cloche.crt"
+_SUDOERS = "/etc/sudoers.d/cloche-trust"
+OWN = (_ADDED, _SUDOERS)
 _END = "-----END CERTIFICATE-----"
 _FIRST_LINE, _LAST_LINE = "# Cloche's, from here\n", "# Cloche's, to here\n"
 TRUST_VARIABLES = {
@@ -25,6 +27,7 @@ TRUST_VARIABLES = {
 }
 """For programs that bring a list of their own."""
 _last: list[str] = []
+_shared: list[str] = []
 
 
 def furnish(stream: Stream, request: Message, catcher: Catcher) -> Message:
@@ -42,12 +45,18 @@ def furnish(stream: Stream, request: Message, catcher: Catcher) -> Message:
         (_ADDED, lacking),
         (_BUNDLE, "".join(own) + lacking),
         ("/etc/resolv.conf", f"nameserver {resolver}\noptions timeout:3 attempts:5\n"),
-        ("/etc/sudoers.d/cloche-trust", f'Defaults env_keep += "{" ".join(TRUST_VARIABLES)}"\n'),
+        (_SUDOERS, f'Defaults env_keep += "{" ".join(TRUST_VARIABLES)}"\n'),
         *((path, _with_part(path, part)) for path, part in given["settings"].items()),
     ):
         _put(path, text)
-    _last[:] = [request["digest"]]
+    _last[:], _shared[:] = [request["digest"]], given["settings"]
     return {}
+
+
+def without_ours() -> dict[str, str]:
+    """The files that hold both the image's lines and the agent's, as they would be without."""
+    bundle = os.fsdecode(read(_BUNDLE).replace(read(_ADDED), b"", 1))
+    return {_BUNDLE: bundle} | {path: _with_part(path, "") for path in _shared}
 
 
 def _certificates(path: str) -> list[str]:

@@ -19,12 +19,12 @@ from cloche.network.commons import Furnishing
 from cloche.system.storage import draft_folder, publish, remove_tree
 from cloche.version import __version__
 
-MAX_TEMPLATES = 16
+MAX_KEPT = 16
 _INIT_DEADLINE = 600
 log = logging.getLogger(__name__)
 
 
-class Templates:
+class Boots:
     """They are a cache: any may be removed while no server runs."""
 
     def __init__(
@@ -40,7 +40,7 @@ class Templates:
         cpu = self._factory.roster[makeup.isolation].cpu_features()
         key = f"{makeup.model_dump_json()} {agent_code.digest()} {cpu} {__version__}"
         key += self._furnishing.digest
-        return self._folder / hashlib.sha256(key.encode()).hexdigest()[:24]
+        return self._folder / f"{makeup.image[:16]}-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
 
     async def restore(self, makeup: Makeup) -> Guest:
         path = self.path(makeup)
@@ -52,7 +52,7 @@ class Templates:
                 try:
                     return await self._factory.restore(makeup, path)
                 except EngineError as error:
-                    log.warning("making template %s again: %s", path.name, error)
+                    log.warning("booting %s again: %s", path.name, error)
             async with self._making[path]:
                 # Another caller may have made it, or mended it, meanwhile.
                 if self._makings[path] == tried:
@@ -63,10 +63,15 @@ class Templates:
         finally:
             self._in_use[path] -= 1
 
+    async def forget(self, image: str) -> None:
+        for path in self._folder.glob(f"{image[:16]}-*"):
+            if not self._in_use[path]:
+                await remove_tree(path)
+
     async def _make(self, makeup: Makeup, path: Path) -> None:
         async with draft_folder(self._scratch) as draft:
             async with destroyed_after(await self._factory.boot(makeup)) as guest:
-                guest.settle("template", self.max_tasks)
+                guest.settle("booted", self.max_tasks)
                 await furnish(guest, self._furnishing)
                 await guest.run_quietly(self._factory.roster[makeup.isolation].warm_up)
                 # Or every sandbox of this makeup would be born with the same failure.
@@ -79,6 +84,6 @@ class Templates:
                     await guest.machine.checkpoint(draft)
             await asyncio.to_thread(publish, draft, path)
         oldest_first = sorted(self._folder.iterdir(), key=lambda each: each.stat().st_mtime)
-        for old in oldest_first[:-MAX_TEMPLATES]:
+        for old in oldest_first[:-MAX_KEPT]:
             if not self._in_use[old]:
                 await remove_tree(old)

@@ -1,0 +1,73 @@
+"""Finds what a new sandbox starts from: an image, a snapshot or a template."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from cloche.control.access import Caller
+from cloche.control.images import recipe_named
+from cloche.control.imaging import Imaging
+from cloche.control.options import SandboxOptions
+from cloche.control.registry import Registry
+from cloche.control.store import Row
+from cloche.control.templates import Templates
+from cloche.engines.interface import Size
+from cloche.errors import PullPendingError, SnapshotUnusableError
+from cloche.host.capacity import Capacity
+from cloche.host.imaging.news import News
+from cloche.host.planner import Order
+
+
+@dataclass(frozen=True)
+class Origin:
+    """`saved` is the row of its snapshot or its template."""
+
+    order: Order
+    saved: Row | None = None
+    is_template: bool = False
+
+    def columns(self) -> dict[str, object]:
+        if self.saved and self.is_template:
+            return {"template": self.saved.name}
+        return {"snapshot_id": self.order.snapshot}
+
+
+class Origins:
+    def __init__(
+        self, capacity: Capacity, imaging: Imaging, snapshots: Registry, templates: Templates
+    ) -> None:
+        self._capacity, self._imaging = capacity, imaging
+        self._snapshots, self._templates = snapshots, templates
+
+    async def find(self, caller: Caller, options: SandboxOptions, news: News | None) -> Origin:
+        """Without `news`, an image that has yet to be pulled is refused."""
+        options.refuse_what_cannot_be_honoured()
+        wishes = options.model_dump(include={"env", "engine", "init", "nested"})
+        order = Order(Size(), may_emulate=caller.may_emulate, **wishes)
+        if options.snapshot is not None:
+            row = await self._snapshots.find_made(caller, options.snapshot)
+            if options.memory and not row.memory:
+                raise SnapshotUnusableError(f"snapshot {options.snapshot!r} holds files alone")
+            return Origin(self._as_saved(order, options, row, row.memory), row)
+        if options.template is not None:
+            return self._of(await self._templates.find(caller, options.template), order, options)
+        order = replace(order, size=self._capacity.size(options.asked_size()))
+        if recipe := recipe_named(name := options.image or "default"):
+            return Origin(replace(order, image=recipe.name))
+        if not (image := await self._imaging.at_hand(caller, name)):
+            for template in await self._templates.versions(caller, name):
+                return self._of(template, order, options)
+            if news is None:
+                raise PullPendingError(f"this server has yet to pull {name!r}")
+            image = await self._imaging.pull(caller, name, options.logins, news, anew=False)
+        return Origin(replace(order, image=name, root=image.image_digest))
+
+    def _of(self, template: Row, order: Order, options: SandboxOptions) -> Origin:
+        return Origin(self._as_saved(order, options, template, True), template, is_template=True)
+
+    def _as_saved(self, order: Order, options: SandboxOptions, row: Row, has_memory: bool) -> Order:
+        memory = has_memory if options.memory is None else options.memory
+        had = Size(row.cpus, row.memory_mib, row.disk_mib)
+        size = self._capacity.size((vars(had) if memory else {}) | options.asked_size(), had)
+        saved = {"image": row.image, "root": row.image_digest, "snapshot": row.id}
+        return replace(order, size=size, memory=memory, **saved)

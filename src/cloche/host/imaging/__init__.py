@@ -1,0 +1,1 @@
+"""Pulls, imports and builds users' images."""

@@ -1,0 +1,1 @@
+"""What a Dockerfile says. Running it is for host/imaging."""

@@ -1,0 +1,45 @@
+"""Long work in a thread, which ends soon after whoever awaits it is cancelled."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from cloche.system.storage import full_disk_explained
+
+T = TypeVar("T")
+# Apart from asyncio's own, which short work for running sandboxes must not have to wait for.
+_threads = ThreadPoolExecutor(4, thread_name_prefix="long-work")
+_own = threading.local()
+
+
+class _Abandoned(BaseException):
+    pass
+
+
+def stop_if_abandoned() -> None:
+    """For the work to call often."""
+    if (abandoned := getattr(_own, "abandoned", None)) and abandoned.is_set():
+        raise _Abandoned
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """When this returns or raises, the work touches nothing any more."""
+    abandoned = threading.Event()
+
+    def run() -> T:
+        _own.abandoned = abandoned
+        stop_if_abandoned()
+        with full_disk_explained():
+            return work()
+
+    running = asyncio.get_running_loop().run_in_executor(_threads, run)
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        abandoned.set()
+        await asyncio.shield(asyncio.gather(running, return_exceptions=True))
+        raise
