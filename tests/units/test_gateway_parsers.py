@@ -28,7 +28,7 @@ from cloche.network.scope import Grant
 from cloche.network.secrets import placing, replies, sigv4
 from cloche.network.secrets.masking import Masker, forms_of
 from cloche.network.secrets.usage import Aws
-from cloche.network.sources import HostSources, rules_for, urls_in
+from cloche.network.sources import HostSources, OfAnImage, rules_for, urls_in
 
 
 def damaged(whole):
@@ -262,7 +262,7 @@ def test_under_none_whatever_an_agent_asks_for_is_closed(
 ):
     async def main():
         gateway, guest = Gateway(commons, tmp_path_factory.mktemp("box")), Closing([data])
-        gateway.grant(Grant(), [])
+        gateway.grant(Grant(), OfAnImage())
         gateway.accept(guest, fields | odd)
         await asyncio.wait_for(asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}), 60)
         await asyncio.sleep(0)

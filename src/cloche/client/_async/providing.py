@@ -31,7 +31,7 @@ async def create(
     except SetupPendingError as pending:
         is_a_pull = isinstance(pending, PullPendingError)
     found = await logins(connection, [str(image)]) if is_a_pull else None
-    with display(SETTING_UP) as show:
+    with display(None if is_a_pull else SETTING_UP) as show:
         body = {**machine, "logins": machine.get("logins") or found or None}
         async for event in connection.events("POST", "/v1/setup", body=body):
             if event["type"] == "progress":
