@@ -15,7 +15,7 @@ HEADER = "# Made by scripts/make_sync.py from _async/. Edit that, not this.\n"
 RENAMES = {
     **{f"Async{name}": name for name in ("Sandbox", "Snapshot", "Process", "Files", "Watch")},
     **{f"Async{name}": name for name in ("Connection", "Network", "Secret", "Secrets")},
-    **{f"Async{name}": name for name in ("Image", "Template")},
+    **{f"Async{name}": name for name in ("Image", "Template", "Volume", "Events", "Webhook")},
     "AsyncHTTPTransport": "HTTPTransport",
     "_async": "_sync",
     "aclose": "close",

@@ -6,7 +6,7 @@ import random
 import pytest
 from hypothesis import settings
 
-from cloche import Sandbox, Snapshot
+from cloche import Sandbox, Snapshot, Volume
 
 from .support.installation import Installation, delete_all
 from .support.sabotage import SABOTAGE
@@ -50,8 +50,8 @@ def shared(_shared, _never_the_users_own_server, monkeypatch):
     monkeypatch.setenv("CLOCHE_HOME", str(_shared.home.root))
     monkeypatch.delenv("CLOCHE_URL", raising=False)
     delete_all()
-    for snapshot in Snapshot.list():
-        snapshot.delete()
+    for each in (*Snapshot.list(), *Volume.list()):
+        each.delete()
 
 
 @pytest.fixture

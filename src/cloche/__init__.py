@@ -1,5 +1,6 @@
 """Linux sandboxes for AI agents and untrusted code. What this module names is the public API."""
 
+from cloche.client._async.events import AsyncEvents, AsyncWebhook
 from cloche.client._async.files import AsyncFiles, AsyncWatch
 from cloche.client._async.image import AsyncImage
 from cloche.client._async.network import AsyncNetwork
@@ -8,6 +9,8 @@ from cloche.client._async.sandbox import AsyncSandbox
 from cloche.client._async.secret import AsyncSecret, AsyncSecrets
 from cloche.client._async.snapshot import AsyncSnapshot
 from cloche.client._async.template import AsyncTemplate
+from cloche.client._async.volume import AsyncVolume
+from cloche.client._sync.events import Events, Webhook
 from cloche.client._sync.files import Files, Watch
 from cloche.client._sync.image import Image
 from cloche.client._sync.network import Network
@@ -16,8 +19,10 @@ from cloche.client._sync.sandbox import Sandbox
 from cloche.client._sync.secret import Secret, Secrets
 from cloche.client._sync.snapshot import Snapshot
 from cloche.client._sync.template import Template
+from cloche.client._sync.volume import Volume
 from cloche.errors import (
     AuthenticationError,
+    BadExportError,
     BadImageError,
     BuildError,
     CapacityError,
@@ -52,13 +57,26 @@ from cloche.errors import (
     TemplateNotFoundError,
     TemplateNotReadyError,
     UnsupportedError,
+    VolumeNotFoundError,
     WaitTimeoutError,
+    WebhookNotFoundError,
     WrongStateError,
 )
-from cloche.results import Chunk, Explanation, FileEntry, FileEvent, NetworkEntry, Pruned, Result
+from cloche.results import (
+    Change,
+    Chunk,
+    Event,
+    Explanation,
+    FileEntry,
+    FileEvent,
+    NetworkEntry,
+    Pruned,
+    Result,
+)
 from cloche.version import __version__
 
 __all__ = [
+    "AsyncEvents",
     "AsyncFiles",
     "AsyncImage",
     "AsyncNetwork",
@@ -68,11 +86,15 @@ __all__ = [
     "AsyncSecrets",
     "AsyncSnapshot",
     "AsyncTemplate",
+    "AsyncVolume",
     "AsyncWatch",
+    "AsyncWebhook",
     "AuthenticationError",
+    "BadExportError",
     "BadImageError",
     "BuildError",
     "CapacityError",
+    "Change",
     "Chunk",
     "ClocheError",
     "CommandFailedError",
@@ -80,6 +102,8 @@ __all__ = [
     "DiskFullError",
     "DownloadError",
     "EngineError",
+    "Event",
+    "Events",
     "Explanation",
     "FileEntry",
     "FileError",
@@ -120,8 +144,12 @@ __all__ = [
     "TemplateNotFoundError",
     "TemplateNotReadyError",
     "UnsupportedError",
+    "Volume",
+    "VolumeNotFoundError",
     "WaitTimeoutError",
     "Watch",
+    "Webhook",
+    "WebhookNotFoundError",
     "WrongStateError",
     "__version__",
 ]

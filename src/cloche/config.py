@@ -94,6 +94,21 @@ class ImageSettings(_Section):
     build_cache_gib: float = Field(20, ge=0, le=1 << 20)
 
 
+Folders = Annotated[list[AbsolutePath], BeforeValidator(_as_a_list)]
+
+
+class MountSettings(_Section):
+    read_only: Folders = []
+    writable: Folders = []
+
+
+class LifecycleSettings(_Section):
+    idle_cpu: float = Field(0.15, gt=0, allow_inf_nan=False)
+    sleep_under_pressure_after: float = Field(60, ge=0)
+    volume_sync_interval: float = Field(300, ge=1)
+    keep_events_days: float = Field(30, gt=0, le=36_500)
+
+
 class TlsSettings(_Section):
     certificate: AbsolutePath | None = None
     key: AbsolutePath | None = None
@@ -103,7 +118,9 @@ class Config(_Section):
     debian: DebianSettings = DebianSettings()
     gvisor: GvisorSettings = GvisorSettings()
     images: ImageSettings = ImageSettings()
+    lifecycle: LifecycleSettings = LifecycleSettings()
     microvm: MicrovmSettings = MicrovmSettings()
+    mounts: MountSettings = MountSettings()
     network: NetworkSettings = NetworkSettings()
     pool: PoolSettings = PoolSettings()
     limits: LimitSettings = LimitSettings()

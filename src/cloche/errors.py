@@ -79,6 +79,16 @@ class SecretNotFoundError(NotFoundError):
     default_hint = "`cloche secret ls` lists the secrets, and `cloche secret set` makes one."
 
 
+class VolumeNotFoundError(NotFoundError):
+    code = "volume_not_found"
+    default_hint = "`cloche volume ls` lists the volumes, and `cloche volume create` makes one."
+
+
+class WebhookNotFoundError(NotFoundError):
+    code = "webhook_not_found"
+    default_hint = "`cloche webhook ls` lists the webhooks."
+
+
 class ProcessNotFoundError(NotFoundError):
     code = "process_not_found"
     default_hint = "`box.processes()` and `cloche show BOX` list the commands."
@@ -119,6 +129,11 @@ class BadImageError(ClocheError):
     default_hint = "Build or save the image again, or choose another."
 
 
+class BadExportError(ClocheError):
+    code, status = "bad_export", 422
+    default_hint = "Export the snapshot again, and copy the file whole. Nothing was imported."
+
+
 class BuildError(ClocheError):
     code, status = "build_failed", 422
     default_hint = "Correct the Dockerfile and build again. The steps before that line are cached."
@@ -146,7 +161,7 @@ class WrongStateError(ClocheError):
 
 class SandboxEndedError(WrongStateError):
     code = "sandbox_ended"
-    default_hint = "Create another sandbox. Output can be read from this one until it is deleted."
+    default_hint = "Resume or rewind it, if it has been saved, or create another. Output stays."
 
 
 class SnapshotUnusableError(ClocheError):

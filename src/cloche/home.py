@@ -28,6 +28,8 @@ class Home:
         self.sandboxes = root / "sandboxes"
         self.templates = root / "templates"
         self.snapshots = root / "snapshots"
+        self.unpacked = root / "unpacked"
+        self.volumes = root / "volumes"
         self.scratch = root / "scratch"
         self._folder: int | None = None
 

@@ -131,3 +131,25 @@ class Pruned:
 
     images: list[str]
     freed_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """`patch` is a unified diff, if one was asked for and the file is text of up to 1 MiB."""
+
+    change: Literal["added", "changed", "removed"]
+    path: str
+    kind: Literal["file", "directory", "symlink", "other"]
+    patch: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """A sandbox has entered `state`. Ids rise, and `time` is in seconds since 1970."""
+
+    id: int
+    time: float
+    sandbox_id: str
+    name: str | None
+    state: str
+    reason: str

@@ -147,7 +147,7 @@ def test_a_record_from_a_newer_release_stops_the_server_and_harms_nothing(privat
     private.cli("server", "stop")
     record = private.home.sandboxes / box.id / "sandbox.json"
     written = record.read_text()
-    record.write_text('{"format": 2}')
+    record.write_text('{"format": 99}')
     assert "newer Cloche" in private.cli("ls", code=125).stderr
     record.write_text(written)
     assert box.run("echo alive").stdout == "alive\n"

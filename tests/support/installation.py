@@ -96,10 +96,10 @@ class Installation:
         return found
 
     def close(self):
-        if self.machines():
+        if self.machines() or any(self.home.sandboxes.glob("*")):
             with self.http() as http:
                 for box in http.get("/v1/sandboxes", params={"limit": 1000}).json()["items"]:
-                    http.delete(f"/v1/sandboxes/{box['id']}")
+                    http.delete(f"/v1/sandboxes/{box['id']}?force=true")
         autostart.stop_server(self.home)
         log = self.home.log.read_text() if self.home.log.exists() else ""
         assert "Traceback" not in log, log
@@ -116,4 +116,4 @@ class Installation:
 
 def delete_all():
     for box in Sandbox.list():
-        box.delete()
+        box.delete(force=True)

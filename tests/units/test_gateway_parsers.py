@@ -268,7 +268,7 @@ def test_under_none_whatever_an_agent_asks_for_is_closed(
         await asyncio.sleep(0)
         assert guest.outcome and not guest.outcome.get("name")
         assert {each.verdict for each in await gateway.scope.logbook.entries()} <= {"denied"}
-        await gateway.close()
+        await gateway.cut_all()
 
     asyncio.run(main())
 

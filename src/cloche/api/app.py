@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 from cloche.api.gate import Gate
 from cloche.api.native import (
+    events,
     files,
     images,
     network,
@@ -19,7 +20,9 @@ from cloche.api.native import (
     secrets,
     server,
     snapshots,
+    states,
     templates,
+    volumes,
 )
 from cloche.api.responses import Problem, problem
 from cloche.control.plane import ControlPlane
@@ -61,9 +64,12 @@ def make_app(plane: ControlPlane, supervisor: server.Supervisor) -> FastAPI:
         processes,
         files,
         sandboxes,
+        states,
         network,
         secrets,
         snapshots,
+        volumes,
+        events,
         images,
         templates,
         server,

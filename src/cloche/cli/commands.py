@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from cloche import InvalidArgumentError, PathNotFoundError, ProcessNotFoundError, Sandbox
 from cloche.cli import options as flags
-from cloche.cli import policies
+from cloche.cli import policies, upkeep
 from cloche.cli.attach import run_attached, show
 from cloche.cli.display import print_json
 
@@ -47,6 +47,8 @@ def run(
     allow: policies.Allow = None,
     deny: policies.Deny = None,
     secrets: policies.Secrets = None,
+    volumes: upkeep.Volumes = None,
+    folders: upkeep.Folders = None,
     env: flags.Env = None,
     cwd: flags.Cwd = None,
     user: flags.User = None,
@@ -64,7 +66,7 @@ def run(
     options |= {"image": image, "snapshot": snapshot, "memory": False if files_only else None}
     options |= {"template": template, "engine": engine, "init": init, "nested": nested}
     options |= {"network": policies.policy_from(network, allow, deny), "secrets": secrets or None}
-    variables = flags.env_from(env)
+    options["volumes"], variables = upkeep.mounts_from(volumes, folders), flags.env_from(env)
     with Sandbox.create(throwaway=True, **options) as box:
         copies = [
             box.files.upload(path, f"./{Path(os.path.abspath(path)).name}", user=user)

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+_TIMES = ("created", "started", "updated", "time", "expires_at", "recovered_from")
+
 
 def plain(value: object) -> str:
     """On one line, with nothing that a terminal would act on."""
@@ -21,7 +23,7 @@ def plain(value: object) -> str:
 
 
 def cell(key: str, value: Any) -> str:
-    if key in ("created", "started", "updated", "time") and value is not None:
+    if key in _TIMES and value is not None:
         return datetime.datetime.fromtimestamp(value).strftime("%Y-%m-%d %H:%M:%S")
     return plain(value)
 
@@ -46,7 +48,7 @@ def print_table(items: Sequence[Mapping[str, Any]], keys: Sequence[str]) -> None
 
 def print_fields(item: Mapping[str, Any]) -> None:
     for key, value in item.items():
-        print(f"{key:<12} {cell(key, value)}")
+        print(f"{key:<14} {cell(key, value)}")
 
 
 def note(text: str) -> None:

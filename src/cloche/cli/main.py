@@ -9,13 +9,16 @@ from cloche import ClocheError, ProgramNotFoundError, ProgramNotRunnableError, _
 from cloche.cli import (
     commands,
     copy,
+    events,
     images,
     network,
     operate,
     sandboxes,
     secrets,
     snapshots,
+    states,
     templates,
+    volumes,
 )
 from cloche.cli.display import note, print_json
 
@@ -30,13 +33,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (commands, sandboxes, copy, operate):
+for module in (commands, sandboxes, states, copy, events, operate):
     app.add_typer(module.app)
 app.add_typer(snapshots.app, name="snapshot")
+app.add_typer(volumes.app, name="volume")
 app.add_typer(images.app, name="image")
 app.add_typer(templates.app, name="template")
 app.add_typer(network.app, name="net")
 app.add_typer(secrets.app, name="secret")
+app.add_typer(events.webhook, name="webhook")
 app.add_typer(operate.server, name="server")
 
 

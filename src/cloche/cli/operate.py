@@ -1,5 +1,6 @@
 """serve, server, env, doctor and bench: the commands that act on this machine."""
 
+import os
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -66,9 +67,33 @@ def start() -> None:
 
 
 @server.command()
-def stop() -> None:
-    """End it. Sandboxes go on running, and the next server adopts them."""
-    autostart.stop_server(_own()[0])
+def stop(
+    pause: Annotated[bool, Option("--pause", help="Pause sandboxes, as for a reboot.")] = False,
+) -> None:
+    """End it. Sandboxes go on running, or paused ones wake, with the next server."""
+    home, _ = _own()
+    if pause and any(home.machines.glob("*")):
+        autostart.ensure_server(home)
+    autostart.stop_server(home, pause=pause)
+
+
+@server.command()
+def backup(folder: Annotated[Path, Argument(help="A new folder.")]) -> None:
+    """Copy the installation, while it runs, to a folder that can serve as CLOCHE_HOME."""
+    body = {"folder": os.path.abspath(folder.expanduser())}
+    _own()[1].call("POST", "/v1/server/backup", body=body, repeatable=False)
+
+
+@server.command()
+def unit(
+    port: Annotated[int, Option(min=0, max=65535, help="As for `serve`.")] = DEFAULT_PORT,
+    host: Annotated[str, Option(help="As for `serve`.")] = "127.0.0.1",
+) -> None:
+    """Print a systemd unit that serves this installation, and pauses sandboxes at shutdown."""
+    home, _ = _own()
+    from cloche.server import systemd
+
+    print(systemd.unit(home, [f"--port={port}", f"--host={host}"], of_a_user=os.geteuid() != 0))
 
 
 @server.command()

@@ -28,6 +28,7 @@ Cpus = Annotated[int | None, Option(help="CPUs (default 2).")]
 MemoryMib = Annotated[int | None, Option(help="Memory (default 2048).")]
 DiskMib = Annotated[int | None, Option(help="Disk (default 10240).")]
 Tags = Annotated[list[str] | None, Option("--tag", help="KEY=VALUE. Repeatable.")]
+States = Annotated[list[str] | None, Option("--state", help="Only this state. Repeatable.")]
 
 Env = Annotated[
     list[str] | None,
@@ -71,6 +72,10 @@ def tags_from(pairs: list[str] | None) -> dict[str, str]:
         if "=" not in pair:
             raise InvalidArgumentError(f"the tag {pair!r} is not KEY=VALUE")
     return dict(pair.split("=", 1) for pair in pairs or ())
+
+
+def states_from(words: list[str] | None) -> list[str] | None:
+    return [state.strip().lower() for word in words for state in word.split(",")] if words else None
 
 
 def env_from(pairs: list[str] | None, flag: str = "--env") -> dict[str, str]:

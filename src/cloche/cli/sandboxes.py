@@ -1,13 +1,14 @@
 """create, ls, show, fork and rm."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from cloche import Sandbox, SandboxEndedError, SandboxNotFoundError
+from cloche import InvalidArgumentError, Sandbox, SandboxEndedError, SandboxNotFoundError
 from cloche.cli import options as flags
-from cloche.cli import policies
+from cloche.cli import policies, upkeep
 from cloche.cli.display import plain, print_fields, print_json, print_table
 
 app = typer.Typer()
@@ -17,6 +18,7 @@ _RECENT_COMMANDS = 10
 @app.command()
 def create(
     name: Annotated[str | None, Option(help="A name to use in place of its id.")] = None,
+    reuse: Annotated[bool, Option("--reuse", help="Take the one of that name, if any.")] = False,
     image: flags.Image = None,
     entrypoint: flags.Entrypoint = False,
     template: flags.FromTemplate = None,
@@ -34,11 +36,22 @@ def create(
     secrets: policies.Secrets = None,
     env: flags.Env = None,
     tags: flags.Tags = None,
+    volumes: upkeep.Volumes = None,
+    folders: upkeep.Folders = None,
+    lifetime: upkeep.Lifetime = None,
+    on_expiry: upkeep.OnExpiry = None,
+    idle_timeout: upkeep.IdleTimeout = None,
+    snapshot_every: upkeep.SnapshotEvery = None,
+    keep: upkeep.Keep = None,
+    keep_for: upkeep.KeepFor = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Create a sandbox, and print its id."""
-    box = Sandbox.create(
-        image,
+    if reuse and not name:
+        raise InvalidArgumentError("--reuse needs --name")
+    make: Callable[..., Sandbox] = Sandbox.get_or_create if reuse else Sandbox.create
+    box = make(
+        image=image,
         entrypoint=entrypoint,
         template=template,
         snapshot=snapshot,
@@ -54,14 +67,18 @@ def create(
         secrets=secrets or None,
         env=flags.env_from(env),
         tags=flags.tags_from(tags),
+        volumes=upkeep.mounts_from(volumes, folders),
+        auto_snapshots=upkeep.schedule_from(snapshot_every, keep, keep_for),
+        **upkeep.expiry_from(lifetime, on_expiry, idle_timeout),
     )
     print_json(box._info) if as_json else print(box.id)
 
 
 @app.command()
-def ls(tags: flags.Tags = None, as_json: flags.AsJson = False) -> None:
+def ls(tags: flags.Tags = None, states: flags.States = None, as_json: flags.AsJson = False) -> None:
     """List sandboxes."""
-    found = [box._info for box in Sandbox.list(flags.tags_from(tags))]
+    boxes = Sandbox.list(flags.tags_from(tags), state=flags.states_from(states))
+    found = [box._info for box in boxes]
     columns = ("id", "name", "state", "isolation", "cpus", "memory_mib", "created", "tags")
     print_json(found) if as_json else print_table(found, columns)
 
@@ -77,7 +94,8 @@ def show(sandbox: flags.Box, as_json: flags.AsJson = False) -> None:
     if as_json:
         print_json(box._info | {"processes": commands})
         return
-    print_fields({key: value for key, value in box._info.items() if key != "end_detail"})
+    fields = box._info | {"volumes": [_mount(*each) for each in box.volumes.items()] or None}
+    print_fields({key: value for key, value in fields.items() if key != "end_detail"})
     if box.end_detail:
         print("\nIts console ended with:", *map(plain, box.end_detail.split("\n")), sep="\n  ")
     older = [each for each in commands[:-_RECENT_COMMANDS] if each["state"] == "running"]
@@ -85,6 +103,11 @@ def show(sandbox: flags.Box, as_json: flags.AsJson = False) -> None:
         print()
         columns = ("id", "state", "exit_code", "end_reason", "started", "cmd")
         print_table(older + commands[-_RECENT_COMMANDS:], columns)
+
+
+def _mount(path: str, mount: dict[str, Any]) -> str:
+    source = mount["volume"] or mount["folder"] or "copy"
+    return f"{source}:{path}:{'ro' if mount['read_only'] else 'rw'}"
 
 
 @app.command()
@@ -102,7 +125,10 @@ def fork(
 
 
 @app.command()
-def rm(sandboxes: Annotated[list[str], Argument(help="Ids or names.")]) -> None:
+def rm(
+    sandboxes: Annotated[list[str], Argument(help="Ids or names.")],
+    force: Annotated[bool, Option("--force", help="Don't save the volumes they write.")] = False,
+) -> None:
     """Delete sandboxes. If one is unknown, none is deleted."""
     for box in [Sandbox.get(each) for each in sandboxes]:
-        box.delete()
+        box.delete(force=force)

@@ -1,5 +1,6 @@
 """The snapshot group."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -28,11 +29,36 @@ def create(
 
 
 @app.command()
-def ls(as_json: flags.AsJson = False) -> None:
+def ls(
+    sandbox: Annotated[str | None, Argument(help="Only this sandbox's.")] = None,
+    as_json: flags.AsJson = False,
+) -> None:
     """List snapshots."""
-    found = [each._info for each in Snapshot.list()]
-    columns = ("id", "name", "memory", "size_bytes", "sandbox_id", "created")
-    print_json(found) if as_json else print_table(found, columns)
+    found = [each._info for each in Snapshot.list(sandbox)]
+    columns = ("id", "name", "memory", "automatic", "size_bytes", "added_bytes", "sandbox_id")
+    print_json(found) if as_json else print_table(found, (*columns, "created"))
+
+
+@app.command()
+def export(
+    snapshot: Annotated[str, Argument(help="An id or a name.")],
+    file: Annotated[Path, Argument(help="Where to write it.")],
+    files_only: flags.FilesOnly = False,
+) -> None:
+    """Write a snapshot and its image to one file, for another installation."""
+    Snapshot.get(snapshot).export(file, memory=not files_only)
+
+
+@app.command("import")
+def import_(
+    file: Annotated[Path, Argument(help="What `export` wrote.")],
+    name: Annotated[str | None, Option(help="A name to use in place of its id.")] = None,
+    files_only: flags.FilesOnly = False,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Take in an exported snapshot, and print its id."""
+    snapshot = Snapshot.load(file, name, memory=not files_only)
+    print_json(snapshot._info) if as_json else print(snapshot.id)
 
 
 @app.command()

@@ -16,7 +16,7 @@ import httpx
 from cloche.errors import ConfigError, ServerUnavailableError, error_from_code
 from cloche.home import Home
 
-_DEADLINE = 120
+_DEADLINE, _DEADLINE_WITH_PAUSES = 120, 3600
 _starting = threading.Lock()
 # The shell leaves at once, so the server is nobody's child, and outlives its first client.
 _DETACHED = ["sh", "-c", '"$@" &', "sh"]
@@ -79,9 +79,9 @@ def _launch(home: Home) -> None:
         )
 
 
-def stop_server(home: Home) -> None:
+def stop_server(home: Home, *, pause: bool = False) -> None:
     """Returns when the server that runs now has ended. It never starts one."""
-    deadline = time.monotonic() + _DEADLINE
+    deadline = time.monotonic() + (_DEADLINE_WITH_PAUSES if pause else _DEADLINE)
     transport = (
         httpx.HTTPTransport(uds=home.socket_address(), verify=False) if is_locked(home) else None
     )
@@ -92,8 +92,7 @@ def stop_server(home: Home) -> None:
         with contextlib.suppress(httpx.TransportError):
             if stopping is None:
                 holder = home.lock.read_text()
-                transport.handle_request(
-                    httpx.Request("POST", "http://cloche/v1/server/stop")
-                ).close()
+                url = "http://cloche/v1/server/stop" + "?pause=true" * pause
+                transport.handle_request(httpx.Request("POST", url)).close()
                 stopping = holder
         time.sleep(0.02)

@@ -93,6 +93,11 @@ def replacing(path: Path, mode: int, modified: float) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
+def make_durable(file: IO[bytes]) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
 def _stamp(path: Path, mode: int, modified: float) -> None:
     # Never setuid, setgid or sticky: the guest chose these bits.
     path.chmod(mode & 0o777)

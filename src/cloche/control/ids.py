@@ -8,7 +8,8 @@ import secrets
 import time
 
 _DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"
-_SHAPE = re.compile(f"(sb|sn|im|tp)[0-9][{_DIGITS}]{{17}}")
+_FIRST_KINDS = ("sb", "sn", "im", "tp")
+_SHAPE = re.compile(f"[a-z]{{2}}[0-9][{_DIGITS}]{{17}}")
 
 
 def _encode(number: int) -> str:
@@ -27,5 +28,6 @@ def process_id(request_key: str | None) -> str:
     return "pr" + _encode(int.from_bytes(digest, "big"))
 
 
-def is_id(text: str) -> bool:
-    return _SHAPE.fullmatch(text) is not None
+def is_id(text: str, kind: str = "") -> bool:
+    """Of one of the first four kinds, or of this one. A name may look like a later kind's id."""
+    return _SHAPE.fullmatch(text) is not None and text[:2] in (*_FIRST_KINDS, kind)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,7 +13,9 @@ from cloche.control.registry import Registry
 from cloche.control.store import Row
 from cloche.control.vault import Vault
 from cloche.errors import ClocheError, LimitError
+from cloche.host.activity import BRIEF
 from cloche.host.host import Host
+from cloche.host.sandbox import Sandbox
 from cloche.network.pipes import Pipe
 from cloche.network.policy.document import PACKAGES, Policy
 from cloche.network.resolver import Unreachable
@@ -45,6 +47,7 @@ class Networks:
         self._host, self._sandboxes, self._vault = host, sandboxes, vault
         self._holders: dict[str, _Holder] = {}
         self._changing = asyncio.Lock()
+        self.awake: Callable[[str], Awaitable[Sandbox]] | None = None
         vault.on_change = self._on_secret_changed
 
     async def terms_for(self, caller: Caller, options: SandboxOptions, saved: Row | None) -> Terms:
@@ -87,7 +90,7 @@ class Networks:
             if terms.policy != holder.terms.policy:
                 self._host.commons.check(terms.policy)
             sandbox.check_network(terms.policy)
-            await self._sandboxes.update(sandbox_id, **terms.columns())
+            await self._sandboxes.update(sandbox_id, True, **terms.columns())
             if sandbox_id in self._holders:
                 self._holders[sandbox_id] = replace(holder, terms=terms)
                 self._host.regrant(sandbox_id)
@@ -112,6 +115,8 @@ class Networks:
     async def _reach(self, team_id: str, reference: str, port: int) -> Pipe:
         try:
             row = await self._sandboxes.find_made(Caller(team_id), reference)
-            return await self._host.sandbox(row.id).dial(port, reference)
+            assert self.awake
+            with (sandbox := await self.awake(row.id)).activity.used(BRIEF):
+                return await sandbox.dial(port, reference)
         except ClocheError:
             raise Unreachable(f"no sandbox {reference!r} is running") from None

@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
+from cloche.control.lifecycle_options import Mounts, Upkeep
+from cloche.control.lifecycle_options import Strict as Strict
 from cloche.errors import InvalidArgumentError, UnsupportedError
 from cloche.host.imaging.registry import Login
 
 _MAX_ENV_BYTES = 128 << 10
-_NOT_BUILT = ("volumes", "lifetime", "idle_timeout", "region")
+_NOT_BUILT = ("region",)
 _RESERVED = "Refused by name: this release does not have the feature."
 
 
@@ -56,10 +58,6 @@ Tags = Annotated[
 Command = SystemText | list[SystemText]
 
 
-class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-
 class WithLogins(Strict):
     logins: dict[str, Login] = Field(
         {}, max_length=100, description="By registry, for images that must be pulled. Not kept."
@@ -87,7 +85,7 @@ class MachineOptions(Resources):
         None, max_length=4096, description="A name or id here, a template, or a registry's image."
     )
     snapshot: str | None = Field(None, max_length=128, description="An id or a name.")
-    env: Environment = {}
+    env: Environment = Field({})
     init: Literal["systemd", "none"] | None = Field(None, description="Needs the engine `microvm`.")
     nested: bool | None = Field(None, description="Give the guest /dev/kvm. Needs a host with KVM.")
     entrypoint: bool = Field(False, description="Start the image's ENTRYPOINT and CMD.")
@@ -98,15 +96,19 @@ class MachineOptions(Resources):
         return "none" if value is False else value
 
 
-class SandboxOptions(MachineOptions):
+class SandboxChanges(Upkeep):
+    """What is left out stays as it is."""
+
+    tags: Tags = Field({}, description="In place of all that it has.")
+
+
+class SandboxOptions(Upkeep, MachineOptions):
     template: str | None = Field(None, max_length=128, description="NAME, NAME:VERSION or an id.")
     memory: bool | None = Field(None, description="False takes only the snapshot's files.")
     name: Name | None = None
-    tags: Tags = {}
+    tags: Tags = Field({})
     throwaway: bool = Field(False, description="Delete it when no request has used it for 10 s.")
-    volumes: Any = Field(None, description=_RESERVED)
-    lifetime: Any = Field(None, description=_RESERVED)
-    idle_timeout: Any = Field(None, description=_RESERVED)
+    volumes: Mounts = Field(None, description="By path. A string is a volume's id or name.")
     region: Any = Field(None, description=_RESERVED)
 
     @field_validator("memory", mode="before")

@@ -4,39 +4,58 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Coroutine, Mapping
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Coroutine
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from cloche.control import schema
 from cloche.control.access import Access, Caller, named_row
+from cloche.control.backups import back_up
+from cloche.control.deadlines import Deadlines
+from cloche.control.events import Events
 from cloche.control.images import Images
 from cloche.control.imaging import Imaging
-from cloche.control.networks import Networks, Terms
-from cloche.control.options import SandboxOptions
+from cloche.control.keepers import Keepers
+from cloche.control.lifecycle_options import ResumeOptions
+from cloche.control.networks import Networks
+from cloche.control.options import SandboxChanges, SandboxOptions
 from cloche.control.origins import Origin, Origins
-from cloche.control.registry import Kind, Registry, Request
+from cloche.control.recovery import Recovery
+from cloche.control.registry import Registry, Request
+from cloche.control.sandbox_rows import SandboxRows
+from cloche.control.saving import Saving
+from cloche.control.states import States
 from cloche.control.store import Row, Store
 from cloche.control.templates import Templates
 from cloche.control.throwaways import GRACE_AFTER_RESTART, Throwaways
+from cloche.control.turns import Turns
 from cloche.control.vault import Vault
+from cloche.control.volumes import Volumes, mounts_column
+from cloche.control.webhooks import Webhooks
 from cloche.errors import (
-    SandboxNotFoundError,
+    ClocheError,
+    DiskFullError,
     ServerUnavailableError,
     SetupPendingError,
-    SnapshotNotFoundError,
+    SnapshotUnusableError,
 )
+from cloche.host.activity import AWAITING, BRIEF, COPYING
+from cloche.host.diffs import Change
 from cloche.host.entrypoints import IN_THE_BACKGROUND, through_entrypoint
 from cloche.host.guest import ended_error
 from cloche.host.host import Host
 from cloche.host.imaging.news import News
 from cloche.host.readiness import START
-from cloche.host.sandbox import Sandbox, SandboxRecord
+from cloche.host.sandbox import Sandbox
 from cloche.system.tasks import Tasks
 
 T = TypeVar("T")
-_SANDBOXES = Kind(schema.sandboxes, "sandbox", "sb", SandboxNotFoundError, "running", durable=False)
-_SNAPSHOTS = Kind(schema.snapshots, "snapshot", "sn", SnapshotNotFoundError, "ready", durable=True)
+_INHERITED = ("isolation", "tags", "idle_timeout", "expires_at", "on_expiry")
+_PRUNED_EVERY, _RETRY = 6 * 3600, 10
+log = logging.getLogger(__name__)
 
 
 class ControlPlane:
@@ -44,19 +63,25 @@ class ControlPlane:
         self.host, self.vault = host, vault
         self.may_emulate = False
         """Whether the operator allows emulation to every caller."""
-        self.access = Access(store, team_id)
-        self.sandboxes = Registry(store, _SANDBOXES, host_id, self._free_sandbox)
-        self.snapshots = Registry(store, _SNAPSHOTS, host_id, host.snapshots.delete)
-        self._throwaways = Throwaways(
-            lambda key: self.sandboxes.tasks.spawn(self.sandboxes.delete(key))
-        )
+        self.access, self.events = Access(store, team_id), Events(store)
+        self._store, self._turns, self._long_work = store, Turns(), Tasks()
+        self.sandboxes = SandboxRows(store, host_id, self._free_sandbox, self.events)
+        self._throwaways = Throwaways(lambda key: self._long_work.spawn(self._abandon(key)))
         self.networks = Networks(host, self.sandboxes, vault)
-        self._long_work = Tasks()
         self.images = Images(store, host)
         self.imaging = Imaging(host, self.images, self.networks, self._borrow)
         self.templates = Templates(store, host, host_id, self._borrow)
+        self.volumes = Volumes(store, host, host_id)
+        self.webhooks = Webhooks(store, host_id, self.events, vault, host.commons.dialer)
+        self.saving = Saving(store, host, host_id, self._turns, self.networks, self.images)
+        self.snapshots = self.saving.registry
+        self.states = States(host, self.sandboxes, self._turns, self.saving, self.volumes)
+        self.recovery = Recovery(host, self.sandboxes, self.states, self.networks)
+        self._keepers = Keepers(host, self.states, self._turns, self.saving, self.volumes)
+        self._lifetimes = Deadlines(store, schema.sandboxes, self._expire)
         self._origins = Origins(host.capacity, self.imaging, self.snapshots, self.templates)
-        host.on_ended, host.grant_for = self._on_ended, self.networks.grant_for
+        self.states.on_change, self.networks.awake = self._keepers.review, self.states.awake
+        host.grant_for = self.networks.grant_for
 
     @classmethod
     async def open(cls, store: Store, host: Host, vault: Vault) -> ControlPlane:
@@ -65,17 +90,43 @@ class ControlPlane:
             store, host, vault, team_id, await named_row(store, schema.hosts, "ho", "local")
         )
         await vault.open()
-        await plane._recover(await host.open())
+        await plane._recover()
         return plane
 
-    async def close(self) -> None:
+    async def _recover(self) -> None:
+        found = await self.host.open()
+        await self.volumes.recover()
+        await self.saving.recover()
+        for row in await self.recovery.reconcile(found):
+            self._keepers.review(row)
+            if row.throwaway:
+                self._throwaways.start_clock(row.id, GRACE_AFTER_RESTART)
+        await self.templates.recover()
+        await self.webhooks.recover()
+        self._lifetimes.start()
+        self._long_work.spawn(self._prune_events())
+
+    async def _prune_events(self) -> None:
+        while True:
+            with contextlib.suppress(DiskFullError):
+                await self.events.prune(self.host.config.lifecycle.keep_events_days)
+            await asyncio.sleep(_PRUNED_EVERY)
+
+    async def close(self, *, pause: bool = False) -> None:
         self._throwaways.close()
+        for each in (self._keepers, self._lifetimes, self.saving.ages, self.host.setup):
+            await each.close()
         await self._long_work.drain(0)
-        await self.host.setup.close()
+        await self.states.tasks.drain(0)
         await self.sandboxes.tasks.drain(10)
-        await self.snapshots.tasks.drain(10)
-        await self.templates.registry.tasks.drain(10)
+        if pause:
+            await self.recovery.pause_all()
+        await self._turns.close()
+        for kind in (self.saving, self.templates, self.volumes, self.webhooks):
+            await kind.registry.tasks.drain(10)
+        await self.webhooks.close()
         await self.host.close()
+        await self.states.tasks.drain(0)
         await self.vault.close()
 
     async def until_closed(self, work: Coroutine[Any, Any, T]) -> T:
@@ -89,39 +140,11 @@ class ControlPlane:
             raise ServerUnavailableError("the server is stopping", "Try again.")
         return task.result()
 
-    async def _recover(self, found: Mapping[str, SandboxRecord]) -> None:
-        """Whatever was half made or half deleted was never acknowledged, and goes."""
-        rows = await self.sandboxes.on_this_host()
-        for orphan in found.keys() - {row.id for row in rows}:
-            await self.host.delete(orphan)
-        for row in rows:
-            if row.state in ("creating", "deleting"):
-                await self.sandboxes.delete(row.id)
-                continue
-            record = found.get(row.id)
-            self.networks.enrol(row.id, row.team_id, row.name, Terms.of(row))
-            self.host.regrant(row.id)
-            if row.state == "running" and (reason := record.end_reason if record else "lost"):
-                await self._on_ended(row.id, reason, record.end_detail if record else None)
-            if row.throwaway:
-                self._throwaways.start_clock(row.id, GRACE_AFTER_RESTART)
-        for row in await self.snapshots.on_this_host():
-            if row.state != "ready":
-                await self.snapshots.delete(row.id)
-        await self.templates.recover()
-
-    async def _on_ended(self, sandbox_id: str, reason: str, detail: str | None) -> None:
-        await self.sandboxes.once_made(sandbox_id)
-        await self.sandboxes.move([sandbox_id], "failed", end_reason=reason, end_detail=detail)
-
-    async def _free_sandbox(self, sandbox_id: str) -> None:
-        await self.host.delete(sandbox_id)
-        self._throwaways.stop_clock(sandbox_id)
-        self.networks.forget(sandbox_id)
+    def _allowed(self, caller: Caller) -> Caller:
+        return replace(caller, may_emulate=self.may_emulate or caller.may_emulate)
 
     async def _origin(self, caller: Caller, options: SandboxOptions, news: News | None) -> Origin:
-        allowed = replace(caller, may_emulate=self.may_emulate or caller.may_emulate)
-        return await self._origins.find(allowed, options, news)
+        return await self._origins.find(self._allowed(caller), options, news)
 
     async def create(
         self, caller: Caller, options: SandboxOptions, key: str | None, wait_for_setup: bool
@@ -134,6 +157,9 @@ class ControlPlane:
     ) -> Row:
         with self.host.shelf.holding((order := origin.order).root or ""):
             terms = await self.networks.terms_for(caller, options, origin.saved)
+            wanted = await self.volumes.wanted(caller, options.volumes or {})
+            filled = {path: row.id for path, row in wanted.volumes.items()}
+            order = replace(order, mounts=wanted.mounts, volumes=filled)
             makeup = await self.host.planner.makeup(order, waits)
             start = None
             if options.entrypoint:
@@ -142,18 +168,31 @@ class ControlPlane:
             values = options.model_dump(include={"name", "tags", "throwaway"}) | vars(order.size)
             values |= makeup.model_dump(include={"engine", "isolation", "init", "nested"})
             values |= {"image": order.image, "image_digest": makeup.image}
+            values |= {"volumes": mounts_column(makeup, wanted.volumes), "state_reason": "created"}
 
-            async def make(ids: list[str]) -> None:
+            async def make(ids: list[str]) -> dict[str, object]:
                 self.networks.enrol(ids[0], caller.team_id, options.name, terms)
-                await self.host.create(ids[0], order, makeup)
+                await self.volumes.attach(ids[0], wanted)
+                await self.states.with_room(partial(self.host.create, ids[0], order, makeup))
                 if start:
                     await self.host.sandbox(ids[0]).commands.start(START, start)
                 if options.throwaway:
                     self._throwaways.start_clock(ids[0])
+                return options.upkeep_columns()
 
             request = Request(caller, key, options.model_dump(exclude={"logins"}))
             values |= terms.columns() | origin.columns()
-            return (await self.sandboxes.create(request, values, make))[0]
+            return (await self._looked_after(self.sandboxes.create(request, values, make)))[0]
+
+    async def _looked_after(self, change: Coroutine[Any, Any, list[Row]]) -> list[Row]:
+        async def work() -> list[Row]:
+            for row in (rows := await change):
+                self._keepers.review(row)
+                if row.expires_at:
+                    self._lifetimes.review()
+            return rows
+
+        return await self.sandboxes.tasks.finish(work())
 
     async def set_up(self, caller: Caller, options: SandboxOptions, news: News | None) -> None:
         """All that a create with these options would wait for. Without `news` it only asks."""
@@ -180,62 +219,145 @@ class ControlPlane:
             async with self.use(caller, row.id) as found:
                 yield found
         finally:
-            await self.sandboxes.delete(row.id)
+            await self.sandboxes.delete(row.id, state_reason="requested")
 
     @contextlib.asynccontextmanager
-    async def use(self, caller: Caller, reference: str) -> AsyncIterator[tuple[Row, Sandbox]]:
+    async def look(self, caller: Caller, reference: str) -> AsyncIterator[tuple[Row, Sandbox]]:
+        """For what the host knows by itself. It wakes no sandbox, and keeps none awake."""
         row = await self.sandboxes.find_made(caller, reference)
-        if row.state == "failed" and not self.host.has(row.id):
+        if row.state == "failed" and row.id not in self.host.sandboxes:
             raise ended_error(row.end_reason, row.end_detail)
         with self._throwaways.in_use(row.id) if row.throwaway else contextlib.nullcontext():
             yield row, self.host.sandbox(row.id)
 
+    @contextlib.asynccontextmanager
+    async def use(
+        self, caller: Caller, reference: str, patience: float = BRIEF
+    ) -> AsyncIterator[tuple[Row, Sandbox]]:
+        """For what needs its guest. A pause waits for the block, for `patience` seconds."""
+        async with self.look(caller, reference) as (row, sandbox):
+            if not sandbox.is_awake:
+                await self.states.awake(row.id)
+            with sandbox.activity.used(patience):
+                yield row, sandbox
+
     async def fork(self, caller: Caller, reference: str, count: int, key: str | None) -> list[Row]:
-        """Children take their parent's tags and network, have no names, and are no throwaways."""
-        async with self.use(caller, reference) as (parent, _):
-            values = schema.makeup_of(parent) | {"isolation": parent.isolation, "tags": parent.tags}
+        """Children have no names, are no throwaways, and don't outlive their parent's deadline."""
+        async with self.use(caller, reference, COPYING) as (parent, sandbox):
+            values = schema.makeup_of(parent) | {name: getattr(parent, name) for name in _INHERITED}
             terms = self.networks.terms_of(parent.id)
             values |= terms.columns() | {"parent_id": parent.id, "throwaway": False}
+            values |= {
+                "volumes": mounts_column(sandbox.record.makeup, {}),
+                "state_reason": "forked",
+            }
 
             async def make(ids: list[str]) -> None:
                 for each in ids:
                     self.networks.enrol(each, caller.team_id, None, terms)
-                await self.host.fork(parent.id, ids)
+                await self.states.with_room(partial(self.host.fork, parent.id, ids))
 
             request = Request(caller, key, ["fork", parent.id, count])
-            return await self.sandboxes.create(request, values, make, count)
+            return await self._looked_after(self.sandboxes.create(request, values, make, count))
 
     async def snapshot(
         self, caller: Caller, reference: str, name: str | None, memory: bool, key: str | None
     ) -> Row:
-        async with self.use(caller, reference) as (source, _):
+        async with self.look(caller, reference) as (source, sandbox):
+            with sandbox.activity.used(AWAITING):
+                request = Request(caller, key, [source.id, name, memory])
+                return await self.saving.take(request, source, memory, name=name)
 
-            async def make(ids: list[str]) -> dict[str, object]:
-                return {
-                    "size_bytes": (await self.host.snapshot(source.id, ids[0], memory)).size_bytes
-                }
+    async def diff(
+        self, caller: Caller, reference: str, snapshot: str, under: str, patch: bool
+    ) -> AsyncGenerator[list[Change]]:
+        async with self.look(caller, reference) as (_, sandbox):
+            row = await self.snapshots.find_made(caller, snapshot)
+            with sandbox.activity.used(AWAITING):
+                batches = self.saving.diff(sandbox.id, row, under, patch)
+                async with contextlib.aclosing(batches):
+                    async for batch in batches:
+                        yield batch
 
-            values = schema.makeup_of(source)
-            values |= self.networks.terms_of(source.id).columns()
-            values |= {"name": name, "memory": memory, "sandbox_id": source.id, "size_bytes": 0}
-            request = Request(caller, key, [source.id, name, memory])
-            return (await self.snapshots.create(request, values, make))[0]
+    async def update(self, caller: Caller, reference: str, changes: SandboxChanges) -> Row:
+        row = await self.sandboxes.find_made(caller, reference)
+        values = changes.upkeep_columns() | changes.model_dump(include={"tags"}, exclude_unset=True)
+        if values:
+            await self._looked_after(self.sandboxes.update(row.id, True, **values))
+        return await self.sandboxes.find(caller, row.id)
 
-    async def list_sandboxes(
-        self, caller: Caller, tags: Mapping[str, str], after: str | None, limit: int
-    ) -> tuple[list[Row], str | None]:
-        matches = (schema.sandboxes.c.tags[key].as_string() == value for key, value in tags.items())
-        return await self.sandboxes.page(caller, after, limit, *matches)
+    async def resume(self, caller: Caller, sandbox_id: str, options: ResumeOptions) -> None:
+        await self.states.resume(self._allowed(caller), sandbox_id, options)
 
-    async def delete_sandbox(self, caller: Caller, reference: str) -> None:
-        await _delete(self.sandboxes, caller, reference)
+    async def rewind(
+        self, caller: Caller, sandbox_id: str, snapshot: str, memory: bool | None, key: str | None
+    ) -> None:
+        row = await self.snapshots.find_made(caller, snapshot)
+        if memory and not row.memory:
+            raise SnapshotUnusableError(f"snapshot {snapshot!r} holds files alone")
+        await self.states.rewind(sandbox_id, row, row.memory and memory is not False, key)
+
+    async def back_up(self, target: Path) -> None:
+        parts = (self._store, self.host, self.sandboxes, self._turns, self.saving)
+        await self.until_closed(back_up(*parts, target))
+
+    async def delete_sandbox(self, caller: Caller, reference: str, force: bool) -> None:
+        row = await _settled(self.sandboxes, caller, reference)
+
+        async def delete() -> None:
+            try:
+                if not force and row.state != "deleting":
+                    await self.states.hand_over(row.id, "requested")
+            except ClocheError as error:
+                if row.id in self.host.sandboxes:
+                    hint = (
+                        "Mend that, or give force=True or --force, and lose what they have gained."
+                    )
+                    raise type(error)(
+                        f"its volumes can't be saved: {error.message}", hint
+                    ) from None
+            await self.sandboxes.delete(row.id, state_reason="requested")
+
+        await self.sandboxes.tasks.finish(delete())
+
+    async def _delete_unasked(self, key: str, reason: str) -> None:
+        """A full disk is waited out. A guest that won't hand over its volumes is not."""
+        try:
+            await self.states.hand_over(key, reason)
+        except (DiskFullError, ServerUnavailableError):
+            raise
+        except ClocheError as error:
+            log.error("%s goes without its volumes being saved: %s", key, error)
+        await self.sandboxes.delete(key, state_reason=reason)
+
+    async def _abandon(self, key: str) -> None:
+        try:
+            await self._delete_unasked(key, "abandoned")
+        except DiskFullError:
+            self._throwaways.start_clock(key, _RETRY)
+
+    async def _expire(self, row: Row) -> None:
+        if row.on_expiry == "delete":
+            return await self._delete_unasked(row.id, "lifetime")
+        if row.state != "failed":
+            rest = self.states.stop if row.on_expiry == "stop" else self.states.pause
+            await rest(row.id, "lifetime")
+        if (await self.sandboxes.find(Caller(row.team_id), row.id)).expires_at == row.expires_at:
+            await self.sandboxes.update(row.id, expires_at=None)
+        return None
+
+    async def _free_sandbox(self, key: str) -> None:
+        self._keepers.forget(key)
+        await self._turns.take(key, partial(self.host.delete, key), last=True)
+        await self.saving.trim(key, 0)
+        self._throwaways.stop_clock(key)
+        self.networks.forget(key)
+        self.volumes.forget(key)
 
     async def delete_snapshot(self, caller: Caller, reference: str) -> None:
-        await _delete(self.snapshots, caller, reference)
+        await self.snapshots.delete((await _settled(self.snapshots, caller, reference)).id)
 
 
-async def _delete(registry: Registry, caller: Caller, reference: str) -> None:
+async def _settled(registry: Registry, caller: Caller, reference: str) -> Row:
     row = await registry.find(caller, reference)
-    if row.state == "creating":
-        row = await registry.find_made(caller, row.id)
-    await registry.delete(row.id)
+    return await registry.find_made(caller, row.id) if row.state == "creating" else row

@@ -1,4 +1,4 @@
-"""Rows of sandboxes, snapshots or templates: claimed by transaction, found only in a team."""
+"""Rows of one kind, such as snapshots: claimed by transaction, and found only in a team."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import contextlib
 import hashlib
 import json
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import sqlalchemy as sa
 
@@ -21,6 +21,7 @@ from cloche.errors import DiskFullError, InvalidArgumentError, NameTakenError, N
 from cloche.system.tasks import Tasks, all_settled
 
 T = TypeVar("T")
+Make = Callable[[list[str]], Awaitable[dict[str, object] | None]]
 _POLL = 0.02
 
 
@@ -47,6 +48,9 @@ class Request:
 
 
 class Registry:
+    never_made: ClassVar[dict[str, object]] = {}
+    """Values for the row of one that goes because it could not be made."""
+
     def __init__(
         self, store: Store, kind: Kind, host_id: str, free: Callable[[str], Awaitable[None]]
     ) -> None:
@@ -63,14 +67,15 @@ class Registry:
 
     async def find(self, caller: Caller, reference: str) -> Row:
         """By id or name. This is the access check: another team's row does not exist."""
-        query = self._by_id if is_id(reference) else self._by_name
+        query = self._by_id if is_id(reference, self._kind.id_prefix) else self._by_name
         if reference.isascii():
             for row in await self._store.read(query, team=caller.team_id, value=reference):
                 return row
-        raise self._kind.not_found(f"there is no {self._kind.noun} {reference!r}")
+        why = await self._why_gone(caller, reference)
+        raise self._kind.not_found(f"there is no {self._kind.noun} {reference!r}{why}")
 
     async def find_made(self, caller: Caller, reference: str) -> Row:
-        """Waits for one that is still being made. Columns that can change may be out of date."""
+        """Waits for one that is still being made."""
         if (known := self._made.get(reference)) and known.team_id == caller.team_id:
             return known
         while (row := await self.find(caller, reference)).state == "creating":
@@ -79,6 +84,22 @@ class Registry:
             raise self._kind.not_found(f"{self._kind.noun} {reference!r} is being deleted")
         return row
 
+    async def made_for(self, request: Request) -> Row | None:
+        """What an earlier try of this request has made."""
+        while request.key and (
+            rows := await self._store.read(
+                self._by_key, team=request.caller.team_id, value=request.key
+            )
+        ):
+            if _checked(rows, request)[0].state not in ("creating", "deleting"):
+                return rows[0]
+            await asyncio.sleep(_POLL)
+        return None
+
+    def forget(self, row_id: str) -> None:
+        """After its row was changed by other means."""
+        self._made.pop(row_id, None)
+
     async def once_made(self, row_id: str) -> None:
         while row_id in self._making:
             await asyncio.sleep(_POLL)
@@ -86,7 +107,7 @@ class Registry:
     async def page(
         self, caller: Caller, after: str | None, limit: int, *conditions: sa.ColumnElement[bool]
     ) -> tuple[list[Row], str | None]:
-        if after and not is_id(after):
+        if after and not is_id(after, self._kind.id_prefix):
             raise InvalidArgumentError("the cursor is not from this list")
         ids = self._table.c.id
         query = sa.select(self._table).where(self._table.c.team_id == caller.team_id, *conditions)
@@ -100,11 +121,19 @@ class Registry:
             sa.select(self._table).where(self._table.c.host_id == self._host_id)
         )
 
+    async def sweep(self) -> list[Row]:
+        """Removes those that the last server left half made or half deleted. Gives the rest."""
+        rows = await self.on_this_host()
+        for row in rows:
+            if row.state in ("creating", "deleting"):
+                await self.delete(row.id, **(self.never_made if row.state == "creating" else {}))
+        return [row for row in rows if row.state not in ("creating", "deleting")]
+
     async def create(
         self,
         request: Request,
         values: dict[str, object],
-        make: Callable[[list[str]], Awaitable[dict[str, object] | None]],
+        make: Make | None = None,
         count: int = 1,
     ) -> list[Row]:
         """Claim rows, then make what they stand for, which may give more values for them.
@@ -117,10 +146,10 @@ class Registry:
         self,
         request: Request,
         values: dict[str, object],
-        make: Callable[[list[str]], Awaitable[dict[str, object] | None]],
+        make: Make | None,
         count: int,
     ) -> list[Row]:
-        if is_id(str(values.get("name"))):
+        if is_id(str(values.get("name")), self._kind.id_prefix):
             raise InvalidArgumentError(f"the name {values['name']!r} has the form of an id")
         ids = sorted(new_id(self._kind.id_prefix) for _ in range(count))
         while earlier := await self._write(lambda c: self._claim(c, request, values, ids)):
@@ -129,9 +158,10 @@ class Registry:
             await asyncio.sleep(_POLL)
         self._making.update(ids)
         try:
-            rows = await self.move(ids, self._kind.made_state, **(await make(ids) or {}))
+            more = (await make(ids) if make else None) or {}
+            rows = await self.move(ids, self._kind.made_state, False, **more)
         except BaseException:
-            await asyncio.shield(all_settled(self._remove(each) for each in ids))
+            await asyncio.shield(all_settled(self._remove(each, self.never_made) for each in ids))
             raise
         finally:
             self._making.difference_update(ids)
@@ -146,9 +176,7 @@ class Registry:
         if request.key and (
             rows := connection.execute(self._by_key, {"team": team, "value": request.key}).all()
         ):
-            if rows[0].request_hash != digest:
-                raise InvalidArgumentError("this Idempotency-Key was used for another request")
-            return sorted(rows, key=lambda row: row.request_index)
+            return _checked(rows, request)
         name = values.get("name")
         if name and connection.execute(self._by_name, {"team": team, "value": name}).first():
             raise NameTakenError(f"there is already a {self._kind.noun} named {name!r}")
@@ -156,33 +184,78 @@ class Registry:
         shared |= {"state": "creating", "request_key": request.key, "request_hash": digest}
         fresh = [shared | {"id": each, "request_index": index} for index, each in enumerate(ids)]
         connection.execute(self._table.insert(), fresh)
+        self._on_new_state(connection, fresh)
         return []
 
-    async def move(self, ids: Sequence[str], state: str, **values: object) -> list[Row]:
+    async def move(
+        self, ids: Sequence[str], state: str, durable: bool, /, **values: object
+    ) -> list[Row]:
         """Returns the rows that moved. Those whose state does not allow it are left as they are."""
         columns = self._table.c
         allowed = columns.state.in_(ENTERED_FROM[self._table.name][state])
         change = (
             self._table.update().where(columns.id.in_(ids), allowed).values(state=state, **values)
         )
-        rows = await self._write(lambda c: c.execute(change.returning(self._table)).all())
+
+        def move(connection: sa.Connection) -> Sequence[Row]:
+            if rows := connection.execute(change.returning(self._table)).all():
+                self._on_new_state(connection, [row._mapping for row in rows])
+            return rows
+
+        return self._noted(await self._write(move, durable or None))
+
+    async def update(self, row_id: str, durable: bool = True, **values: object) -> list[Row]:
+        change = self._table.update().where(self._table.c.id == row_id).values(values)
+
+        def update(connection: sa.Connection) -> Sequence[Row]:
+            for row in (rows := connection.execute(change.returning(self._table)).all()):
+                self._on_update(connection, row, values)
+            return rows
+
+        return self._noted(await self._write(update, durable))
+
+    def _noted(self, rows: Sequence[Row]) -> list[Row]:
+        self._made.update((row.id, row) for row in rows if row.id in self._made)
         return sorted(rows, key=lambda row: row.id)
 
-    async def update(self, row_id: str, **values: object) -> None:
-        change = self._table.update().where(self._table.c.id == row_id).values(values)
-        await self._write(lambda connection: connection.execute(change))
+    async def delete(self, row_id: str, **values: object) -> None:
+        await self.tasks.finish(self._remove(row_id, values))
 
-    async def delete(self, row_id: str) -> None:
-        await self.tasks.finish(self._remove(row_id))
-
-    async def _remove(self, row_id: str) -> None:
-        self._made.pop(row_id, None)
+    async def _remove(self, row_id: str, values: Mapping[str, object]) -> None:
+        self.forget(row_id)
         # Deleting is how a full disk is mended, so it must not need room first.
         with contextlib.suppress(DiskFullError):
-            await self.move([row_id], "deleting")
+            await self.move([row_id], "deleting", False, **values)
         await self._free(row_id)
-        removal = self._table.delete().where(self._table.c.id == row_id)
-        await self._write(lambda connection: connection.execute(removal))
+        removal = self._table.delete().where(self._table.c.id == row_id).returning(self._table)
 
-    async def _write(self, work: Callable[[sa.Connection], T]) -> T:
-        return await self._store.write(work, durable=self._kind.durable)
+        def remove(connection: sa.Connection) -> None:
+            for row in connection.execute(removal).all():
+                self._on_new_state(connection, [{**row._mapping, **values, "state": "deleted"}])
+
+        await self._write(remove)
+
+    async def _write(self, work: Callable[[sa.Connection], T], durable: bool | None = None) -> T:
+        try:
+            is_durable = self._kind.durable if durable is None else durable
+            return await self._store.write(work, durable=is_durable)
+        finally:
+            self._after_write()
+
+    def _on_new_state(self, connection: sa.Connection, rows: Sequence[Mapping[Any, Any]]) -> None:
+        """This and the next three are for a kind that keeps more than its rows."""
+
+    def _on_update(self, connection: sa.Connection, row: Row, values: Mapping[str, object]) -> None:
+        pass
+
+    def _after_write(self) -> None:
+        pass
+
+    async def _why_gone(self, caller: Caller, reference: str) -> str:
+        return ""
+
+
+def _checked(earlier: Sequence[Row], request: Request) -> list[Row]:
+    if earlier[0].request_hash != request.digest():
+        raise InvalidArgumentError("this Idempotency-Key was used for another request")
+    return sorted(earlier, key=lambda row: row.request_index)

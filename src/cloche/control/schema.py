@@ -11,6 +11,7 @@ metadata = sa.MetaData(
         "pk": "pk_%(table_name)s",
         "fk": "fk_%(table_name)s_%(column_0_name)s",
         "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
     }
 )
 
@@ -26,14 +27,26 @@ def _team() -> sa.Column[str]:
     return sa.Column("team_id", sa.String, sa.ForeignKey("teams.id"), nullable=False)
 
 
-def _resource() -> list[sa.schema.SchemaItem]:
-    """What all that has a machine shares. The request columns make a retried create harmless."""
+def _claimed() -> list[sa.schema.SchemaItem]:
+    """What a Registry needs. The request columns make a retried create harmless."""
     return [
         *_named(),
         _team(),
         sa.Column("host_id", sa.String, sa.ForeignKey("hosts.id"), nullable=False),
         sa.Column("name", sa.String),
         sa.Column("state", sa.String, nullable=False),
+        sa.Column("request_key", sa.String),
+        sa.Column("request_index", sa.Integer, nullable=False),
+        sa.Column("request_hash", sa.String, nullable=False),
+        sa.UniqueConstraint("team_id", "name"),
+        sa.UniqueConstraint("team_id", "request_key", "request_index"),
+    ]
+
+
+def _resource() -> list[sa.schema.SchemaItem]:
+    """What all that has a machine shares."""
+    return [
+        *_claimed(),
         sa.Column("engine", sa.String, nullable=False),
         sa.Column("image", sa.String, nullable=False),
         sa.Column("image_digest", sa.String),
@@ -44,12 +57,12 @@ def _resource() -> list[sa.schema.SchemaItem]:
         sa.Column("nested", sa.Boolean, nullable=False, server_default=sa.false()),
         sa.Column("network", sa.JSON, nullable=False, server_default='"none"'),
         sa.Column("secrets", sa.JSON, nullable=False, server_default="[]"),
-        sa.Column("request_key", sa.String),
-        sa.Column("request_index", sa.Integer, nullable=False),
-        sa.Column("request_hash", sa.String, nullable=False),
-        sa.UniqueConstraint("team_id", "name"),
-        sa.UniqueConstraint("team_id", "request_key", "request_index"),
     ]
+
+
+def _of_a_sandbox() -> sa.Column[str]:
+    key = sa.ForeignKey("sandboxes.id", ondelete="CASCADE")
+    return sa.Column("sandbox_id", sa.String, key, primary_key=True)
 
 
 teams = sa.Table(
@@ -81,15 +94,76 @@ sandboxes = sa.Table(
     sa.Column("parent_id", sa.String),
     sa.Column("snapshot_id", sa.String),
     sa.Column("template", sa.String),
+    sa.Column("state_reason", sa.String),
+    sa.Column("recovered_from", sa.Double),
+    sa.Column("expires_at", sa.Double, index=True),
+    sa.Column("on_expiry", sa.String, nullable=False, server_default="delete"),
+    sa.Column("idle_timeout", sa.Double),
+    sa.Column("auto_snapshots", sa.JSON),
+    sa.Column("volumes", sa.JSON, nullable=False, server_default="{}"),
+    sa.Index(None, "team_id", "id"),
+    sa.Index(None, "team_id", "state", "id"),
+)
+
+# The sandboxes' `tags` again, so that a search reads only what it finds.
+tags = sa.Table(
+    "tags",
+    metadata,
+    _of_a_sandbox(),
+    sa.Column("key", sa.String, primary_key=True),
+    sa.Column("value", sa.String, nullable=False),
+    sa.Index(None, "key", "value", "sandbox_id"),
 )
 
 snapshots = sa.Table(
     "snapshots",
     metadata,
     *_resource(),
-    sa.Column("sandbox_id", sa.String, nullable=False),
+    sa.Column("sandbox_id", sa.String, nullable=False, index=True),
     sa.Column("memory", sa.Boolean, nullable=False),
     sa.Column("size_bytes", sa.BigInteger, nullable=False),
+    sa.Column("added_bytes", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("automatic", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("expires_at", sa.Double, index=True),
+)
+
+volumes = sa.Table(
+    "volumes", metadata, *_claimed(), sa.Column("size_mib", sa.Integer, nullable=False)
+)
+
+attachments = sa.Table(
+    "attachments",
+    metadata,
+    _of_a_sandbox(),
+    sa.Column("path", sa.String, primary_key=True),
+    sa.Column("volume_id", sa.String, sa.ForeignKey("volumes.id"), nullable=False, index=True),
+    sa.Column("read_only", sa.Boolean, nullable=False),
+)
+
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("time", sa.Double, nullable=False),
+    sa.Column("team_id", sa.String, nullable=False),
+    sa.Column("sandbox_id", sa.String, nullable=False, index=True),
+    sa.Column("name", sa.String, index=True),
+    sa.Column("state", sa.String, nullable=False),
+    sa.Column("reason", sa.String, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# `delivered` is the id of the last event that it has taken.
+webhooks = sa.Table(
+    "webhooks",
+    metadata,
+    *_claimed(),
+    sa.Column("url", sa.String, nullable=False),
+    sa.Column("states", sa.JSON),
+    sa.Column("sealed", sa.LargeBinary, nullable=False),
+    sa.Column("delivered", sa.BigInteger, nullable=False),
+    sa.Column("failures", sa.Integer, nullable=False),
+    sa.Column("last_error", sa.String),
 )
 
 # A template's `name` is FAMILY:VERSION.

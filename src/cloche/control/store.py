@@ -60,6 +60,11 @@ class Store:
 
         return await self._in_thread(transaction)
 
+    async def copy_to(self, path: Path) -> None:
+        await self._in_thread(
+            lambda: self._connect().exec_driver_sql("VACUUM INTO ?", (str(path),))
+        )
+
     async def _in_thread(self, work: Callable[[], T]) -> T:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, work)

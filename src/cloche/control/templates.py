@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import secrets
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -17,12 +16,13 @@ from cloche.control.image_options import TemplateOptions
 from cloche.control.imaging import Borrow
 from cloche.control.networks import Terms
 from cloche.control.options import MachineOptions, SandboxOptions
-from cloche.control.registry import Kind, Registry, Request
+from cloche.control.registry import Kind, Make, Registry, Request
 from cloche.control.store import Row, Store
 from cloche.errors import InvalidArgumentError, NameTakenError, TemplateNotFoundError
 from cloche.host.entrypoints import IN_THE_BACKGROUND, through_entrypoint
 from cloche.host.host import Host
 from cloche.host.readiness import Checks, Readiness
+from cloche.host.snapshots import Wish
 from cloche.network.policy.document import PACKAGES, Policy
 
 _TABLE = schema.templates
@@ -39,11 +39,8 @@ class Templates:
         self.registry = Registry(store, _KIND, host_id, self._free)
 
     async def recover(self) -> None:
-        for row in await self.registry.on_this_host():
-            if row.state == "ready":
-                await self._host.pools.keep_saved(row.id, row.pool_size)
-            else:
-                await self.registry.delete(row.id)
+        for row in await self.registry.sweep():
+            await self._host.pools.keep_saved(row.id, row.pool_size)
 
     async def _free(self, key: str) -> None:
         await self._host.pools.keep_saved(key, 0)
@@ -80,7 +77,8 @@ class Templates:
             await Readiness(sandbox, checks).wait(start if start.cmd else None)
 
             async def save(ids: list[str]) -> dict[str, object]:
-                saved = await self._host.snapshot(source.id, ids[0], True)
+                folder = self._host.snapshots.folder(ids[0])
+                saved = await self._host.snapshot(source.id, folder, Wish(is_packed=False))
                 return {"size_bytes": saved.size_bytes}
 
             values = schema.makeup_of(source) | Terms.of(source).columns()
@@ -94,7 +92,7 @@ class Templates:
         family: str,
         pool_size: int | None,
         values: dict[str, object],
-        make: Callable[[list[str]], Awaitable[dict[str, object] | None]],
+        make: Make,
     ) -> Row:
         """A new version takes over the last one's pool, unless it is given a size of its own."""
         if is_id(family):

@@ -56,17 +56,28 @@ class Vault:
             if row.sealed[:1] > _FORMAT:
                 self._too_new.add((row.team_id, row.name))
                 continue
-            nonce, sealed = row.sealed[1 : 1 + _NONCE_BYTES], row.sealed[1 + _NONCE_BYTES :]
             try:
-                plain = self._cipher.decrypt(
-                    nonce, sealed, _bound_to(row.team_id, row.name, row.usage)
-                )
-            except InvalidTag:
+                plain = self.unseal(row.sealed, _bound_to(row.team_id, row.name, row.usage))
+            except ConfigError:
                 log.error("the secret %s does not open with %s", row.name, self._key_file)
                 continue
             self._take_up(
                 row.team_id, row.name, Usage.model_validate(row.usage), **json.loads(plain)
             )
+
+    def seal(self, plain: bytes, bound_to: bytes) -> bytes:
+        nonce = secrets.token_bytes(_NONCE_BYTES)
+        return _FORMAT + nonce + self._cipher.encrypt(nonce, plain, bound_to)
+
+    def unseal(self, sealed: bytes, bound_to: bytes) -> bytes:
+        nonce, rest = sealed[1 : 1 + _NONCE_BYTES], sealed[1 + _NONCE_BYTES :]
+        try:
+            return self._cipher.decrypt(nonce, rest, bound_to)
+        except InvalidTag:
+            hint = "Put that file back from a backup."
+            raise ConfigError(
+                f"its secret does not open with {self._key_file.name}", hint
+            ) from None
 
     async def close(self) -> None:
         for each in self._live.values():
@@ -160,9 +171,9 @@ class Vault:
         self, team_id: str, name: str, usage: Usage, values: list[str], client_secret: str | None
     ) -> dict[str, object]:
         plain = json.dumps({"values": values, "client_secret": client_secret}).encode()
-        nonce, public = secrets.token_bytes(_NONCE_BYTES), usage.model_dump(exclude_none=True)
-        sealed = self._cipher.encrypt(nonce, plain, _bound_to(team_id, name, public))
-        return {"usage": public, "value_count": len(values), "sealed": _FORMAT + nonce + sealed}
+        public = usage.model_dump(exclude_none=True)
+        sealed = self.seal(plain, _bound_to(team_id, name, public))
+        return {"usage": public, "value_count": len(values), "sealed": sealed}
 
 
 def _named(team_id: str, name: str) -> sa.ColumnElement[bool]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from cloche.system.cgroups import Cgroup
-from cloche.system.processes_unsafe import HostProcess, birth, with_argument
+from cloche.system.processes_unsafe import HostProcess, birth, cpu_seconds, with_argument
 from cloche.system.storage import (
     DamagedRecordError,
     Record,
@@ -67,6 +67,9 @@ class Footprint(Generic[R]):
                     return True
                 process.close()
         return False
+
+    def cpu_seconds(self) -> float:
+        return cpu_seconds(self.process.pid) if self.process else 0
 
     async def free(self) -> None:
         async with self._freed:

@@ -29,8 +29,18 @@ class Size:
 
 
 @dataclass(frozen=True)
+class HostFolder:
+    path: Path
+    read_only: bool
+
+
+@dataclass(frozen=True)
 class MachineSpec:
-    """`build` is the digest of the engine's program: only that one can restore its checkpoints."""
+    """`build` is the digest of the engine's program: only that one can restore its checkpoints.
+
+    Each of `mounts` is a folder of the host's, or the size in MiB of a blank file system. The
+    agent finds them by number: see wire/layers.py.
+    """
 
     build: str
     image: Path
@@ -38,6 +48,7 @@ class MachineSpec:
     max_tasks: int
     agent_argv: Sequence[str]
     nested: bool = False
+    mounts: Sequence[HostFolder | int] = ()
 
 
 class Machine(Protocol):
@@ -54,6 +65,9 @@ class Machine(Protocol):
 
     async def checkpoint(self, folder: Path) -> None:
         """Save memory and disk in an empty folder. The machine goes on, even after a failure."""
+
+    def cpu_seconds(self) -> float:
+        """All that it has used, with its engine. Slow: for a thread."""
 
     def freeze(self) -> None:
         """Take no CPU until thaw(). Precondition: its guest has nothing to do."""
@@ -72,6 +86,7 @@ class Engine(Protocol):
 
     name: str
     whole_machine: bool
+    mounts_host_folders: bool
     warm_up: Sequence[str]
     """The command that a template runs before it is saved."""
 

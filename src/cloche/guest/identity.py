@@ -10,6 +10,7 @@ from cloche.guest.small_files import read, write
 
 _BOOT_ID = "/.cloche/agent/boot_id"
 _OWN_LINE = "127.0.1.1\t"
+_taken = ""
 
 
 def cover_boot_id() -> None:
@@ -19,12 +20,20 @@ def cover_boot_id() -> None:
 
 
 def take(hostname: str) -> None:
-    """Lines that the user added to /etc/hosts stay."""
+    """A sandbox that wakes is the same machine, and one that was stopped has only rebooted.
+
+    Lines that the user added to /etc/hosts stay.
+    """
+    global _taken
+    if _taken == (_taken := hostname):
+        return
     _socket.sethostname(hostname)
     token = os.urandom(16).hex()
     parts = (token[:8], token[8:12], token[12:16], token[16:20], token[20:])
     try:
         write(_BOOT_ID, "-".join(parts) + "\n")
+        if read("/etc/hostname").strip() == hostname.encode():
+            return
         write("/etc/machine-id", os.urandom(16).hex() + "\n")
         write("/etc/hostname", hostname + "\n")
         hosts = os.fsdecode(read("/etc/hosts")).splitlines()

@@ -65,6 +65,7 @@ class Agent:
             **dict.fromkeys(("pack", "export_layer"), self._pack),
             **dict.fromkeys(("unpack", "apply_layer", "apply_step", "stage"), _unpack),
             **dict.fromkeys(("mark", "export_changes", "mount", "unmount_all"), self._build),
+            **dict.fromkeys(("fill_volume", "export_volume", "place_mount"), _mount),
         }
 
     def _on_open(self, stream: Stream, request: Message) -> None:
@@ -110,6 +111,13 @@ def _unpack(stream: Stream, request: Message) -> Message:
     from cloche.guest import unpacking
 
     job: Job = getattr(unpacking, request["op"])
+    return job(stream, request)
+
+
+def _mount(stream: Stream, request: Message) -> Message:
+    from cloche.guest import mounts
+
+    job: Job = getattr(mounts, request["op"])
     return job(stream, request)
 
 

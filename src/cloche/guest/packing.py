@@ -49,6 +49,11 @@ def export_layer(stream: Stream, changes: Changes) -> Message:
     return pack_entries(stream, all_changes(changes))
 
 
+def export_folder(stream: Stream, fd: int) -> Message:
+    """With all that a layer keeps."""
+    return pack_entries(stream, _walk(fd, ".", _DIRECT))
+
+
 def all_changes(changes: Changes) -> Iterator[Entry]:
     yield from _walk(changes.upper, ".", UPPER)
     for name in changes.direct_names:

@@ -13,8 +13,8 @@ from cloche.errors import EngineError
 from cloche.host import agent_code
 from cloche.host.factory import Factory
 from cloche.host.guest import Guest, destroyed_after
+from cloche.host.makeup import Makeup
 from cloche.host.networks import furnish
-from cloche.host.sandbox import Makeup
 from cloche.network.commons import Furnishing
 from cloche.system.storage import draft_folder, publish, remove_tree
 from cloche.version import __version__

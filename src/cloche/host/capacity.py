@@ -17,6 +17,10 @@ _IDLE_GUEST_MIB = 48
 _SPARE_DISK_MIB = 32
 
 
+class MemoryShortError(CapacityError):
+    """Putting other sandboxes to sleep would help."""
+
+
 class Capacity:
     def __init__(self, folder: Path, overcommit: float) -> None:
         self._folder, self._overcommit = folder, overcommit
@@ -41,7 +45,12 @@ class Capacity:
         """By what is measured now."""
         available = kib_fields("/proc/meminfo")["MemAvailable"] >> 20
         if available < (needed := _SPARE_MEMORY_MIB + count * (_IDLE_GUEST_MIB + each_mib)):
-            raise CapacityError(f"this needs {needed} MiB of memory, and the host has {available}")
+            raise MemoryShortError(
+                f"this needs {needed} MiB of memory, and the host has {available}"
+            )
+        self.check_disk()
+
+    def check_disk(self) -> None:
         if shutil.disk_usage(self._folder).free >> 20 < _SPARE_DISK_MIB:
             raise DiskFullError(f"the host's disk has less than {_SPARE_DISK_MIB} MiB free")
 
@@ -55,10 +64,11 @@ class Capacity:
         """The promise stands after the block, unless that fails."""
         total = sum(self._promised.values()) + len(ids) * size.memory_mib
         if total > self.largest.memory_mib * self._overcommit:
-            raise CapacityError(
+            fits_alone = len(ids) * size.memory_mib <= self.largest.memory_mib * self._overcommit
+            raise (MemoryShortError if fits_alone else CapacityError)(
                 f"sandboxes' memory would add up to {total} MiB, which is over "
                 f"{self._overcommit:g} times the host's",
-                "Delete some, ask for less memory_mib, or raise limits.memory_overcommit.",
+                "Pause or delete some, ask for less memory_mib, or raise limits.memory_overcommit.",
             )
         self.check_room(len(ids))
         for each in ids:

@@ -27,6 +27,15 @@ _SHOWN_CHARACTERS = 4096
 _LEFT_IN_AGENT = 16 << 20
 
 
+class Interrupted(WrongStateError):
+    """The sandbox has left its machine. What becomes of its commands is not for them to say."""
+
+    @classmethod
+    def by(cls, change: str) -> Interrupted:
+        hint = "Ask again: a sandbox that is paused or stopped wakes when it is needed."
+        return cls(f"the sandbox was {change} while this was under way", hint)
+
+
 @dataclass(frozen=True)
 class CommandSpec:
     cmd: str | list[str]
@@ -106,7 +115,7 @@ class Commands:
                 ending = checked(Exit, stream.outcome())
             info.state, info.exit_code, info.signal = "ended", ending.exit_code, ending.signal
             info.end_reason = ending.end_reason
-        except ServerUnavailableError:
+        except (ServerUnavailableError, Interrupted):
             process.log.seal()
             return
         except ClocheError as error:
@@ -114,9 +123,9 @@ class Commands:
                 process.refusal = error
                 self._journal.remove(process)
             info.state, info.end_reason = "lost", error.code
-            mark_finished(process, save=not process.refusal)
+            process.finish(save=not process.refusal)
             return
-        if mark_finished(process):
+        if process.finish():
             # The reply to the caller goes first.
             await asyncio.sleep(0.01)
             with contextlib.suppress(ClocheError):
@@ -177,21 +186,6 @@ class Commands:
     async def close(self) -> None:
         """Precondition: the channel is closed, so each follower ends by itself."""
         await self._tasks.drain(0.5)
-
-
-def mark_finished(process: Process, *, save: bool = True) -> bool:
-    """Returns whether the end is on disk. If not, the agent keeps it for the next server."""
-    process.info().ended = time.time()
-    process.log.seal()
-    process.acknowledged.set()
-    process.finished.set()
-    process.announce()
-    try:
-        if save:
-            process.save()
-    except OSError:
-        return False
-    return save
 
 
 def _shown(cmd: str | list[str]) -> str | list[str]:

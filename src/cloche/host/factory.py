@@ -10,14 +10,16 @@ from pathlib import Path
 from cloche.engines.interface import MachineSpec
 from cloche.engines.roster import Roster
 from cloche.host import agent_code
+from cloche.host.folders import Folders
 from cloche.host.guest import Guest
-from cloche.host.sandbox import Makeup
+from cloche.host.makeup import Makeup
 from cloche.images.shelf import Shelf
 
 
 class Factory:
-    def __init__(self, roster: Roster, shelf: Shelf, max_tasks: int) -> None:
+    def __init__(self, roster: Roster, shelf: Shelf, folders: Folders, max_tasks: int) -> None:
         self.roster, self.shelf, self.max_tasks = roster, shelf, max_tasks
+        self._folders = folders
         self._turns = asyncio.Semaphore(2 * len(os.sched_getaffinity(0)))
 
     async def boot(self, makeup: Makeup) -> Guest:
@@ -44,6 +46,11 @@ class Factory:
         return await Guest.connect(machine)
 
     def _spec(self, makeup: Makeup) -> MachineSpec:
-        image = self.shelf.path(makeup.image)
-        agent = agent_code.argv()
-        return MachineSpec(makeup.build, image, makeup.size, self.max_tasks, agent, makeup.nested)
+        mounts = [
+            each.size_mib or self._folders.check(each.folder or "", each.read_only)
+            for each in makeup.mounts
+        ]
+        image, agent = self.shelf.path(makeup.image), agent_code.argv()
+        return MachineSpec(
+            makeup.build, image, makeup.size, self.max_tasks, agent, makeup.nested, mounts
+        )

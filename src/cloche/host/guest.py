@@ -47,7 +47,7 @@ class Guest:
         self.machine = machine
         self.end_reason: str | None = None
         self.end_detail: str | None = None
-        self.on_end: Callable[[str], None] = lambda reason: None
+        self.on_end: Callable[[str], object] = lambda reason: None
         self.channel = Channel(machine.open_channel(), self._violated)
         self.channel.greet(preamble)
         self._watcher = asyncio.create_task(self._watch())

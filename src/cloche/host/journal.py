@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cloche.errors import ProcessNotFoundError
 from cloche.host.process import Process, ProcessInfo, ProcessRecord
-from cloche.system.storage import DamagedRecordError, read_record
+from cloche.system.storage import DamagedRecordError, link_tree, read_record
 
 MAX_RECORDS = 2000
 _BUDGET_IN_COMMANDS = 4
@@ -22,9 +22,12 @@ class Journal:
         self._unchecked = 0
 
     def load(self) -> None:
+        """Those that are on disk, and not yet here."""
         self._folder.mkdir(exist_ok=True)
         starts, infos = defaultdict(list), []
         for path in self._folder.iterdir():
+            if path.stem in self.processes:
+                continue
             if path.suffix == ".json":
                 # One that a power cut left empty is of a command that the power cut ended.
                 with contextlib.suppress(DamagedRecordError):
@@ -46,6 +49,22 @@ class Journal:
 
     def running(self) -> list[Process]:
         return [each for each in self.processes.values() if not each.finished.is_set()]
+
+    def lose_running(self, reason: str) -> None:
+        for process in self.running():
+            process.info().state, process.info().end_reason = "lost", reason
+            process.finish()
+
+    def go_back(self, exported: Path, reason: str) -> None:
+        """Those that were running when `exported` was made are running again, and no others."""
+        self.lose_running(reason)
+        if exported.exists():
+            for name in {path.stem for path in exported.iterdir()}:
+                self.processes.pop(name, None)
+                for path in self._folder.glob(f"{name}.*"):
+                    path.unlink()
+            link_tree(exported, self._folder)
+            self.load()
 
     def add(self, info: ProcessInfo, given_input: bytes | None) -> Process:
         process = Process(self._folder, info)

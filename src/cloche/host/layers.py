@@ -1,10 +1,11 @@
-"""A guest's changed files, to and from a compressed file. The host never parses what is in it."""
+"""A guest's changed files and its volumes, as archives: out of a guest, and into another."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import zstandard
@@ -12,33 +13,71 @@ import zstandard
 from cloche.errors import GuestError
 from cloche.host import files
 from cloche.host.guest import Guest
+from cloche.host.makeup import Makeup
+from cloche.system import packs, sparse
+from cloche.system.threads import batches, in_saving_thread
 
-_DEADLINE = 3600
+LAYER = "files.tar"
+_DEADLINE, _BATCH = 3600, 2 << 20
 
 
-async def export_layer(guest: Guest, path: Path, disk_mib: int) -> None:
+def volume_part(number: int) -> str:
+    return f"volumes/{number}.tar"
+
+
+def packed(part: Path) -> Path:
+    return part.with_name(part.name + packs.SUFFIX)
+
+
+def runs_in(part: Path) -> Iterator[sparse.Run]:
+    """Whichever way it is stored. The first format had the layer under Zstandard alone."""
+    if packed(part).exists():
+        yield from packs.read_packed(packed(part))
+    elif part.exists():
+        yield from sparse.runs_of(part)
+    else:
+        with zstandard.open(f"{part}.zst", "rb") as reader:
+            yield from iter(partial(reader.read, sparse.PIECE), b"")
+
+
+async def export_files(guest: Guest, makeup: Makeup, folder: Path, earlier: Sequence[Path]) -> None:
+    """Kills the guest's processes first, so that its files stand still."""
+
+    async def export(part: str, size_mib: int, op: str, **arguments: object) -> None:
+        pieces = files.receive(guest.channel, op, **arguments)
+        async with contextlib.aclosing(pieces):
+            await _store(pieces, folder / part, [each / part for each in earlier], size_mib)
+
+    async def export_all() -> None:
+        await guest.channel.call("kill_all")
+        await export(LAYER, makeup.size.disk_mib, "export_layer")
+        for number, mount in makeup.volumes().items():
+            await export(volume_part(number), mount.size_mib or 0, "export_volume", number=number)
+
     try:
-        await asyncio.wait_for(_export(guest, path, disk_mib), _DEADLINE)
+        await asyncio.wait_for(export_all(), _DEADLINE)
     except asyncio.TimeoutError:
         raise GuestError(f"the sandbox did not hand over its files in {_DEADLINE} s") from None
 
 
-async def _export(guest: Guest, path: Path, disk_mib: int) -> None:
+async def _store(
+    pieces: AsyncIterator[bytes], part: Path, earlier: Sequence[Path], size_mib: int
+) -> None:
     # The archive's headers take no room on the guest's disk. Holes take next to none here.
-    most = (2 * disk_mib + 1024) << 20
-    pieces = files.receive(guest.channel, "export_layer")
-    with path.open("wb") as file, zstandard.ZstdCompressor(level=1).stream_writer(file) as writer:
-        async with contextlib.aclosing(pieces):
-            async for piece in pieces:
-                await asyncio.to_thread(writer.write, piece)
-                if file.tell() > most:
+    most, batch = (2 * size_mib + 1024) << 20, bytearray()
+    writer = await in_saving_thread(lambda: packs.PackWriter(packed(part), [*map(packed, earlier)]))
+    with contextlib.closing(writer):
+        async for piece in pieces:
+            batch += piece
+            if len(batch) >= _BATCH:
+                await in_saving_thread(partial(writer.write, bytes(batch)))
+                batch.clear()
+                if writer.weight > most:
                     raise GuestError("the sandbox sent far more files than its disk holds")
+        await in_saving_thread(partial(writer.write, bytes(batch)))
+        await in_saving_thread(writer.finish)
 
 
-async def apply_layer(guest: Guest, path: Path) -> None:
-    async def pieces() -> AsyncIterator[bytes]:
-        while piece := await asyncio.to_thread(reader.read, 1 << 20):
-            yield piece
-
-    with path.open("rb") as file, zstandard.ZstdDecompressor().stream_reader(file) as reader:
-        await files.send(guest.channel, "apply_layer", pieces())
+async def send_part(guest: Guest, part: Path, op: str, **arguments: object) -> None:
+    async with contextlib.aclosing(batches(sparse.spelt_out(runs_in(part)))) as pieces:
+        await files.send(guest.channel, op, pieces, **arguments)

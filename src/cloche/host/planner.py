@@ -13,10 +13,11 @@ from cloche.errors import (
     InvalidArgumentError,
     SandboxEndedError,
     SetupPendingError,
+    UnsupportedError,
 )
 from cloche.host.boots import Boots
 from cloche.host.guest import destroyed_after
-from cloche.host.sandbox import Makeup
+from cloche.host.makeup import Makeup, Mount, checked_mounts
 from cloche.host.setup import Need, Setup
 from cloche.host.snapshots import Snapshots
 from cloche.images import runtime
@@ -30,6 +31,8 @@ class Order:
     """None is the default, or the snapshot's own. `memory` is False for its files alone.
 
     `image` is a name. Unless that is a built-in one, `root` is the digest of its root image.
+    `volumes` has the key of the volume that fills the mount at each path. `had` is the makeup of a
+    stopped sandbox that is to start again.
     """
 
     size: Size
@@ -43,6 +46,9 @@ class Order:
     memory: bool = False
     may_emulate: bool = False
     will_recur: bool = True
+    mounts: tuple[Mount, ...] = ()
+    volumes: dict[str, str] = field(default_factory=dict)
+    had: Makeup | None = None
 
 
 class Planner:
@@ -56,7 +62,7 @@ class Planner:
     def need(self, order: Order) -> Need:
         """What set-up must provide. Precondition: the order is not for a snapshot's memory."""
         engine = self._roster.choose(order.engine, order.may_emulate)
-        if order.snapshot is not None:
+        if order.snapshot is not None or order.had:
             return Need(engine, None)
         # Other images take the package managers' own sources from the default one.
         recipe = DEFAULT if order.root or not order.image else RECIPES[order.image]
@@ -65,7 +71,7 @@ class Planner:
         return Need(engine, recipe)
 
     async def makeup(self, order: Order, wait_for_setup: bool = True) -> Makeup:
-        saved = self._snapshots.manifest(order.snapshot).makeup if order.snapshot else None
+        saved = self._snapshots.manifest(order.snapshot).makeup if order.snapshot else order.had
         if saved and order.memory:
             return self._as_saved(order, saved)
         need = self.need(order)
@@ -75,6 +81,7 @@ class Planner:
         otherwise = f"Or give init={NO_INIT!r}, or --init {NO_INIT}." if init and saved else ""
         whole = init and f"init={init!r}"
         self._roster.check_features(engine, whole=whole, nested=nested, otherwise=otherwise)
+        mounts = _mounts(order, saved, engine)
         if not wait_for_setup and self._setup.is_pending(need):
             raise SetupPendingError("this server has yet to fetch the engine or build the image")
         build, image = await self._setup.ready(need)
@@ -84,10 +91,16 @@ class Planner:
         )
         if not await self._works(engine, plain):
             return await self.makeup(order)
-        return plain.model_copy(update={"size": order.size, "init": init, "nested": nested})
+        own = {"size": order.size, "init": init, "nested": nested, "mounts": mounts}
+        return plain.model_copy(update=own)
 
     def _as_saved(self, order: Order, saved: Makeup) -> Makeup:
         self._roster.check_memory(saved.isolation, order.engine, order.may_emulate)
+        if order.mounts:
+            raise InvalidArgumentError(
+                "a snapshot's memory runs only with the mounts that it had",
+                "Leave out `volumes`, or take its files alone: memory=False, or `--files-only`.",
+            )
         had = vars(saved.size) | {"init": saved.init or NO_INIT, "nested": saved.nested}
         asked = vars(order.size) | {"init": order.init, "nested": order.nested}
         if changed := [key for key, value in asked.items() if value not in (None, had[key])]:
@@ -118,3 +131,15 @@ class Planner:
         async with destroyed_after(await self._boots.restore(makeup)) as guest:
             if not await guest.run_quietly([*runtime.python(), "-c", ""]):
                 raise GuestError("its guest could not run a command")
+
+
+def _mounts(order: Order, saved: Makeup | None, engine: Engine) -> tuple[Mount, ...]:
+    """Saved files come with their copies of volumes, but not with the host's folders."""
+    given = {each.path for each in order.mounts}
+    copies = [each for each in saved.volumes().values() if each.path not in given] if saved else []
+    if any(each.folder for each in order.mounts) and not engine.mounts_host_folders:
+        raise UnsupportedError(
+            f"the engine {engine.name!r} can't mount a folder of the host's",
+            "Use a volume, upload the files, or give engine='gvisor'.",
+        )
+    return checked_mounts([*copies, *order.mounts])

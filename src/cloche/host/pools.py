@@ -11,8 +11,9 @@ from cloche.host.boots import Boots
 from cloche.host.capacity import Capacity
 from cloche.host.factory import Factory
 from cloche.host.guest import Guest
+from cloche.host.makeup import Makeup
 from cloche.host.pool import Pool
-from cloche.host.sandbox import MEMORY, PROCESSES, Makeup
+from cloche.host.sandbox import PROCESSES
 from cloche.host.snapshots import Snapshots
 from cloche.system.tasks import Tasks, all_settled
 
@@ -77,26 +78,26 @@ class Pools:
 
     async def _restore(self, key: str) -> tuple[Guest, Sequence[str]]:
         self._capacity.check_plenty()
-        async with self._snapshots.opened(key, True) as (manifest, folder):
-            inherited = [path.stem for path in (folder / PROCESSES).glob("*.json")]
-            self.check_room(1, manifest.makeup, folder)
-            return await self._factory.restore(manifest.makeup, folder / MEMORY), inherited
+        async with self._snapshots.memory_of(key) as (manifest, memory):
+            records = (self._snapshots.folder(key) / PROCESSES).glob("*.json")
+            return await self.restore(manifest.makeup, memory), [path.stem for path in records]
 
-    def check_room(self, count: int, makeup: Makeup, folder: Path) -> None:
-        """For clones of the checkpoint in this folder."""
-        saved_mib = self._factory.roster[makeup.isolation].bytes_to_restore(folder / MEMORY) >> 20
+    def check_room(self, count: int, makeup: Makeup, memory: Path) -> None:
+        """For clones of this checkpoint."""
+        saved_mib = self._factory.roster[makeup.isolation].bytes_to_restore(memory) >> 20
         self._capacity.check_room(count, min(saved_mib, makeup.size.memory_mib))
+
+    async def restore(self, makeup: Makeup, memory: Path) -> Guest:
+        self.check_room(1, makeup, memory)
+        return await self._factory.restore(makeup, memory)
 
     async def fresh(self, makeup: Makeup) -> Guest:
         pool = self._usual.get(makeup) or self._recent.get(makeup)
         return (pool.take() if pool else None) or await self._boots.restore(makeup)
 
-    async def saved(self, makeup: Makeup, folder: Path) -> Guest:
-        """Precondition: the snapshot is open."""
-        if (pool := self._saved.get(folder.name)) and (guest := pool.take()):
-            return guest
-        self.check_room(1, makeup, folder)
-        return await self._factory.restore(makeup, folder / MEMORY)
+    async def saved(self, key: str, makeup: Makeup, memory: Path) -> Guest:
+        pool = self._saved.get(key)
+        return (pool.take() if pool else None) or await self.restore(makeup, memory)
 
     async def forget(self, image: str) -> None:
         gone = [self._recent.pop(each) for each in list(self._recent) if each.image == image]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import itertools
+import time
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,6 +70,20 @@ class Process:
     def save(self, folder: Path | None = None) -> None:
         text = dump_record(ProcessRecord(info=self.info()))
         write_file((folder or self._folder) / f"{self.id}.json", text, durable=False)
+
+    def finish(self, *, save: bool = True) -> bool:
+        """Returns whether the end is on disk. If not, the agent keeps it for the next server."""
+        self._info.ended = time.time()
+        self.log.seal()
+        self.acknowledged.set()
+        self.finished.set()
+        self.announce()
+        try:
+            if save:
+                self.save()
+        except OSError:
+            return False
+        return save
 
     def erase(self) -> None:
         while self.log.drop_oldest(self.log.end):

@@ -1,22 +1,24 @@
-"""One sandbox on this host: its record, its guest while that lives, and its commands."""
+"""One sandbox on this host: its record, its guest while it has one, and its commands."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-import os
-import shutil
+import secrets
+import time
+from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import Literal
 
-from pydantic import BaseModel
-
-from cloche.engines.interface import Isolation, Size
+from cloche.engines.interface import Machine
 from cloche.errors import ClocheError, ServerUnavailableError, UnsupportedError
+from cloche.host.activity import Activity, Noticed
 from cloche.host.channel import Message, Stream
-from cloche.host.commands import Commands, mark_finished
+from cloche.host.commands import Commands, Interrupted
 from cloche.host.files import Files
 from cloche.host.guest import Guest, ended_error
 from cloche.host.journal import Journal
+from cloche.host.makeup import Makeup
 from cloche.host.networks import furnish
 from cloche.host.stream_pipe import StreamPipe
 from cloche.network.commons import Commons
@@ -24,72 +26,114 @@ from cloche.network.gateway import Gateway
 from cloche.network.pipes import Pipe
 from cloche.network.policy.document import Policy
 from cloche.network.policy.hosts import Target
-from cloche.system.storage import Record, dump_record, remove_tree, write_file
-from cloche.system.tasks import Tasks
+from cloche.system.storage import Record, dump_record, link_tree, remove_tree, write_file
+from cloche.system.tasks import Tasks, to_its_end
+from cloche.system.threads import in_saving_thread
 from cloche.wire import frames
 
-RECORD = "sandbox.json"
+RECORD, SAVED = "sandbox.json", "saved."
 MEMORY, PROCESSES = "memory", "processes"
-
-
-class Makeup(BaseModel, frozen=True):
-    """What a machine is made of. A checkpoint restores only into the same."""
-
-    engine: str
-    build: str
-    image: str
-    size: Size
-    isolation: Isolation = "gvisor"
-    init: str | None = None
-    nested: bool = False
+Rest = Literal["paused", "stopped"]
 
 
 class SandboxRecord(Record):
+    """The truth about a sandbox, which its row in the store follows.
+
+    `saved` names the folder that it wakes from, or comes back from after a reboot. `reason` is for
+    its last change of state, and `request_key` is that of its last rewind.
+    """
+
+    format: int = 2
     makeup: Makeup
     env: dict[str, str]
     machine_id: str
     end_reason: str | None = None
     end_detail: str | None = None
+    resting: Rest | None = None
+    reason: str | None = None
+    saved: str | None = None
+    saved_at: float = 0
+    request_key: str | None = None
+
+    @property
+    def state(self) -> str:
+        return "failed" if self.end_reason else self.resting or "running"
+
+    @property
+    def why(self) -> str | None:
+        return self.end_reason or self.reason
 
 
 class Sandbox:
     def __init__(
-        self,
-        folder: Path,
-        record: SandboxRecord,
-        guest: Guest | None,
-        output_limit: int,
-        commons: Commons,
+        self, folder: Path, record: SandboxRecord, output_limit: int, commons: Commons
     ) -> None:
-        self.id, self.record = folder.name, record
+        self.id, self.folder, self.record = folder.name, folder, record
         self.journal = Journal(folder / PROCESSES, output_limit)
-        self._folder, self._guest = folder, guest
-        self._commands = Commands(self.journal, guest.channel, self.env) if guest else None
         self.gateway, self._furnishing = Gateway(commons, folder), commons.furnishing
-        if guest:
-            guest.channel.on_connect = self._on_connect
+        self.activity = Activity()
+        self.is_changing = False
+        """While it is, requests wait, and don't go to the guest."""
+        self.checkpoints = 0
+        self._guest: Guest | None = None
+        self._commands: Commands | None = None
         self._saving = asyncio.Lock()
         self._tasks = Tasks()
 
-    def begin(self, max_tasks: int, inherited: Path | None) -> None:
+    def begin(self, guest: Guest, max_tasks: int, inherited: Path | None) -> None:
         """Give a newly restored machine its identity and its place on disk."""
-        (self._folder / PROCESSES).mkdir(mode=0o700, parents=True)
-        for path in inherited.iterdir() if inherited else ():
-            _link_or_copy(path, self._folder / PROCESSES / path.name)
-        self._save()
+        self._guest = guest
+        (self.folder / PROCESSES).mkdir(mode=0o700, parents=True)
+        if inherited:
+            link_tree(inherited, self.folder / PROCESSES)
+        self._save(self.record)
         self.journal.load()
-        self.guest.settle(self.id, max_tasks, list(self.journal.processes))
-        self.commands.follow_inherited()
+        guest.settle(self.id, max_tasks, list(self.journal.processes))
+        self.attach(guest)
 
-    async def resume(self) -> None:
+    def adopt(self, guest: Guest) -> None:
         """Take over from an earlier server."""
-        self.journal.load()
-        if self._commands:
-            self._commands.follow_inherited()
-            self._tasks.spawn(self.guest.set_clock())
-            self._tasks.spawn(furnish(self.guest, self._furnishing))
-        else:
-            await self.end(self.record.end_reason or "lost")
+        self.attach(guest)
+        self._tasks.spawn(guest.set_clock())
+        self.furnish_soon()
+
+    def attach(self, guest: Guest) -> None:
+        self._guest, self._commands = guest, Commands(self.journal, guest.channel, self.env)
+        guest.channel.on_connect = self._on_connect
+        self._commands.follow_inherited()
+        self.activity.touch()
+
+    def furnish_soon(self) -> None:
+        async def work(guest: Guest) -> None:
+            with contextlib.suppress(Interrupted):
+                await furnish(guest, self._furnishing)
+
+        self._tasks.spawn(work(self.guest))
+
+    def cut_off(self, why: ClocheError) -> Machine | None:
+        """Nothing more crosses to or from its machine, which is now the caller's."""
+        guest, self._guest = self._guest, None
+        if guest:
+            guest.let_go(why)
+        return guest.machine if guest else None
+
+    async def wind_down(self) -> None:
+        """Precondition: it has no guest, or one whose channel is closed."""
+        commands, self._commands = self._commands, None
+        await self.gateway.cut_all()
+        if commands:
+            await commands.close()
+        await self._tasks.drain(0)
+
+    @property
+    def is_awake(self) -> bool:
+        return not (self.is_changing or self.record.resting)
+
+    @property
+    def death(self) -> tuple[str, str | None] | None:
+        """The reason and the detail, if its guest has ended by itself."""
+        guest = self._guest
+        return (guest.end_reason, guest.end_detail) if guest and guest.end_reason else None
 
     @property
     def guest(self) -> Guest:
@@ -104,8 +148,20 @@ class Sandbox:
         return self._commands
 
     def why_ended(self) -> ClocheError:
-        source = self.record if self.record.end_reason or not self._guest else self._guest
-        return ended_error(source.end_reason or "lost", source.end_detail)
+        if self.record.end_reason:
+            return ended_error(self.record.end_reason, self.record.end_detail)
+        return ended_error(*self.death) if self.death else Interrupted.by(self.record.state)
+
+    def quiet_for(self) -> float:
+        """Seconds without a request or traffic."""
+        return time.monotonic() - max(self.activity.last, self.gateway.scope.meter.last_used)
+
+    @property
+    def saved(self) -> Path | None:
+        return self.folder / self.record.saved if self.record.saved else None
+
+    def new_saved(self) -> Path:
+        return self.folder / f"{SAVED}{secrets.token_hex(8)}"
 
     def env(self) -> dict[str, str]:
         return self.record.env | self.gateway.variables()
@@ -114,11 +170,11 @@ class Sandbox:
         self.gateway.accept(StreamPipe(stream, is_stream=request.get("protocol") == "tcp"), request)
 
     def check_network(self, policy: Policy) -> None:
-        version = self.guest.channel.version or frames.VERSION
+        version = (None if self.record.resting else self.guest.channel.version) or frames.VERSION
         if policy.allow and version < frames.WITH_NETWORK:
             raise UnsupportedError(
                 "this sandbox's memory is from a release that had no network",
-                "Take a snapshot, and create from its files alone: memory=False, or --files-only.",
+                "Stop it and resume it, or create from a snapshot's files alone: memory=False.",
             )
 
     async def dial(self, port: int, known_as: str) -> Pipe:
@@ -127,7 +183,7 @@ class Sandbox:
             held.enter_context(self.gateway.slot(Target("tcp", "localhost", port)))
             pipe = await StreamPipe.dial(self.guest.channel, port, known_as)
             pipe.on_close = held.pop_all().close
-        return pipe
+        return Noticed(pipe, self.activity.touch)
 
     async def furnish_anew(self) -> None:
         """After files have been laid over the agent's own."""
@@ -136,55 +192,69 @@ class Sandbox:
     def files(self, user: str | None) -> Files:
         return Files(self.guest.channel, user)
 
-    async def checkpoint(self, folder: Path) -> None:
-        """Fill an empty folder with all that clones are made from."""
-        async with self._saving, self.guest.channel.held():
-            self.journal.export_running(folder / PROCESSES)
-            (folder / MEMORY).mkdir()
+    @contextlib.asynccontextmanager
+    async def checkpoint(self, folder: Path) -> AsyncIterator[None]:
+        """Fill an empty folder with all that clones are made from.
+
+        Until the block ends, nothing that the guest does is seen from outside.
+        """
+        async with self._saving:
+            self.checkpoints += 1
             try:
-                await self.guest.machine.checkpoint(folder / MEMORY)
+                async with (guest := self.guest).channel.held():
+                    self.journal.export_running(folder / PROCESSES)
+                    (folder / MEMORY).mkdir()
+                    await guest.machine.checkpoint(folder / MEMORY)
+                    yield
             except ClocheError:
-                if self._guest and self._guest.end_reason:
+                if self.death:
                     raise self.why_ended() from None
                 raise
             finally:
                 if self._guest:
                     self._tasks.spawn(self._guest.set_clock())
 
+    async def commit(self, saved: Path | None = None, **changes: object) -> None:
+        """Change the record, on disk first. A new `saved` goes again if that fails."""
+        record = self.record.model_copy(update=changes | ({"saved": saved.name} if saved else {}))
+
+        async def work() -> None:
+            try:
+                await in_saving_thread(lambda: self._save(record))
+            except BaseException:
+                await remove_tree(saved) if saved else None
+                raise
+            self.record = record
+
+        await to_its_end(work())
+
+    async def tidy(self) -> None:
+        for path in self.folder.glob(f"{SAVED}*"):
+            if path != self.saved:
+                await remove_tree(path)
+
     async def end(self, reason: str) -> None:
         """Free the machine. Commands' output stays readable."""
         if not self.record.end_reason:
-            self.record.end_reason = reason
+            self.record.end_reason, self.record.resting = reason, None
             self.record.end_detail = self._guest.end_detail if self._guest else None
             with contextlib.suppress(OSError):
-                self._save()
-        if self._guest and self._commands:
-            await self.gateway.close()
-            await self._guest.destroy()
-            await self._commands.close()
-            await self._tasks.drain(0)
-        for process in self.journal.running():
-            process.info().state, process.info().end_reason = "lost", "sandbox_ended"
-            mark_finished(process)
+                if reason != "deleted":
+                    await asyncio.to_thread(self._save, self.record)
+        if machine := self.cut_off(self.why_ended()):
+            await to_its_end(machine.destroy())
+        await self.wind_down()
+        self.journal.lose_running("sandbox_ended")
 
     async def delete(self) -> None:
         await self.end("deleted")
-        await remove_tree(self._folder)
+        await remove_tree(self.folder)
 
     async def let_go(self) -> None:
-        if self._guest and self._commands:
-            await self.gateway.close()
-            self._guest.let_go(ServerUnavailableError("the server is stopping"))
-            await self._commands.close()
-            await self._tasks.drain(0)
+        self.cut_off(ServerUnavailableError("the server is stopping"))
+        await self.wind_down()
 
-    def _save(self) -> None:
-        write_file(self._folder / RECORD, dump_record(self.record), durable=False)
-
-
-def _link_or_copy(source: Path, target: Path) -> None:
-    """None of these files is ever changed in place."""
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)
+    def _save(self, record: SandboxRecord) -> None:
+        """With nothing saved, there is nothing that a power cut could spare."""
+        text = dump_record(record.model_copy(update={"format": 2}))
+        write_file(self.folder / RECORD, text, durable=bool(record.saved))

@@ -17,11 +17,11 @@ from cloche.images import erofs, runtime
 from cloche.images.files import layers
 from cloche.images.files.erofs_reading import read_folder
 from cloche.images.files.tree import Entry, Node, Tree, file, folder, walk
-from cloche.images.settings import Settings
-from cloche.system.storage import Record, dump_record
+from cloche.images.settings import Settings, built_in
+from cloche.system.storage import Record, dump_record, read_record
 
 RECORD = "image.json"
-_MAX_ATTRIBUTES = 2 << 20
+_MAX_ATTRIBUTES, _MAX_RECORD = 2 << 20, 32 << 20
 _HOSTS = b"127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
 _OWN_FILES = {"hosts": _HOSTS, "hostname": b"", "resolv.conf": b"", "machine-id": b""}
 _C_LIBRARY = re.compile(r"(libc|libpthread|ld)(-[\w.-]+)?\.so(\.\d+)?")
@@ -57,6 +57,15 @@ def files_of(image: Path, record: ImageRecord) -> Tree:
         if node := tree.find(path, follow=False):
             node.attributes = attributes
     return tree
+
+
+def describe_beside(image: Path) -> None:
+    """Writes out the record that is in it. A built-in image, of any installation, has none."""
+    read_folder(image, erofs.GUEST_ROOT)
+    inside, beside = read_folder(image, ".cloche").children.get(RECORD), image.with_name(RECORD)
+    plain = dump_record(ImageRecord(settings=built_in())).encode()
+    beside.write_bytes(inside.head(_MAX_RECORD) if inside else plain)
+    read_record(ImageRecord, beside).settings.check()
 
 
 def finish(tree: Tree, settings: Settings) -> tuple[ImageRecord, int]:

@@ -96,14 +96,18 @@ class Shelf:
             report("Storing the image", None)
             found = await in_thread(lambda: digest_of(Extent.whole(draft / _ROOT)))
             digest = holds.enter_context(self.holding(found.removeprefix("sha256:")))
-            try:
-                if not self.has(digest):
-                    await asyncio.to_thread(publish, draft, self._folder / digest)
-            except OSError:
-                # Another job may have made the same one meanwhile.
-                if not self.has(digest):
-                    raise
+            await self.keep(draft, digest)
         return digest
+
+    async def keep(self, draft: Path, digest: str) -> None:
+        """A folder with a root image and its record. Precondition: the digest is held."""
+        try:
+            if not self.has(digest):
+                await asyncio.to_thread(publish, draft, self._folder / digest)
+        except OSError:
+            # Another job may have made the same one meanwhile.
+            if not self.has(digest):
+                raise
 
     async def keep_only(self, digests: Collection[str]) -> dict[str, int]:
         """And those that are held. Returns the sizes of those that went."""

@@ -44,7 +44,7 @@ class Gateway:
         self.scope = Scope(commons, folder)
         self._tasks, self._is_granted = Tasks(), asyncio.Event()
         self._connections = self._lookups = 0
-        self._is_at_its_limit = self._is_closed = False
+        self._is_at_its_limit = False
 
     def grant(self, grant: Grant, image_sources: OfAnImage) -> None:
         self.scope.change(grant, image_sources)
@@ -58,8 +58,6 @@ class Gateway:
         undo = contextlib.ExitStack()
         undo.callback(guest.close, in_order=False)
         try:
-            if self._is_closed:
-                raise Unreachable
             if request.get("op") == "resolve":
                 query = bytes.fromhex(request["query"][: 2 * _MAX_QUERY])
                 most = _MAX_ANSWER[request["protocol"]]
@@ -122,8 +120,8 @@ class Gateway:
                 await Connection(scope, metered, target, guest.has_spoken()).serve()
             guest.close(in_order=True)
 
-    async def close(self) -> None:
-        self._is_closed = True
+    async def cut_all(self) -> None:
+        """Precondition: the guest can ask for nothing more."""
         await self._tasks.drain(0)
         self.scope.logbook.close()
 

@@ -33,6 +33,7 @@ class Meter:
         self.sending, self.receiving = _Rate(), _Rate()
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._steps = 0
+        self.last_used = 0.0
 
     def limit(self, mb_per_s: float | None) -> None:
         self.sending.bytes_per_s = self.receiving.bytes_per_s = mb_per_s and mb_per_s * 1e6
@@ -71,6 +72,7 @@ class Metered(Wrapped):
 
     async def _pay(self, rate: _Rate, count: int) -> None:
         rate.charge(count)
+        self._meter.last_used = time.monotonic()
         if (debt := rate.debt()) > 0:
             await asyncio.sleep(debt)
         await self._meter.turn()

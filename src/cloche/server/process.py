@@ -30,7 +30,7 @@ from cloche.home import Home
 from cloche.host.host import Host
 from cloche.network.commons import Commons
 from cloche.network.sources import HostSources
-from cloche.server import delegation
+from cloche.server import delegation, systemd
 from cloche.server.listeners import Listeners, Tcp, bind_own_socket
 from cloche.system.cgroups import claim_cgroup
 from cloche.system.processes_unsafe import adopt_orphans
@@ -49,10 +49,17 @@ class Server:
         self.pid, self.in_background = os.getpid(), in_background
         self._home, self._config = home, config
         self._stopping = asyncio.Event()
+        self._pauses: bool | None = False
+        """None leaves it to whether the host is shutting down."""
         self._loopback_url: str | None = None
 
-    def stop(self) -> None:
+    def stop(self, pause: bool | None = None) -> None:
+        self._pauses = self._pauses or pause
         self._stopping.set()
+
+    async def _close(self, plane: ControlPlane) -> None:
+        pauses = await systemd.host_is_stopping() if self._pauses is None else self._pauses
+        await plane.close(pause=pauses)
 
     async def run(self, tcp: Tcp | None, on_ready: Callable[[str], None]) -> None:
         home = self._home
@@ -70,7 +77,7 @@ class Server:
             await store.open()
             plane = await ControlPlane.open(store, host, Vault(store, home.secrets_key))
             plane.may_emulate = self._config.microvm.allow_emulation or emulation_is_allowed()
-            stack.push_async_callback(plane.close)
+            stack.push_async_callback(self._close, plane)
             await plane.access.set_keys({"api-key": self._key, "CLOCHE_API_KEY": _given_key(tcp)})
             self._listeners = Listeners(make_app(plane, self))
             stack.push_async_callback(self._listeners.close)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 CONTROLLERS = ("cpu", "memory", "pids")
 _PERIOD = 100_000
-_SERVER_LEAF = "cloche-server"
+SERVER_LEAF = "cloche-server"
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def own_cgroup() -> Cgroup:
                 found[name] = Path(fields[4]) / Path(member_of[name]).relative_to(fields[3])
     if "memory" in found or "" not in found:
         return Cgroup(1, {name: found[name] for name in CONTROLLERS if name in found})
-    folder = found[""].parent if found[""].name == _SERVER_LEAF else found[""]
+    folder = found[""].parent if found[""].name == SERVER_LEAF else found[""]
     offered = (folder / "cgroup.controllers").read_text().split()
     return Cgroup(2, {name: folder for name in CONTROLLERS if name in offered})
 
@@ -133,8 +133,8 @@ def claim_cgroup() -> Cgroup:
         folder = next(iter(parent.folders.values()))
         try:
             if not _is_root(folder):
-                (folder / _SERVER_LEAF).mkdir(exist_ok=True)
-                (folder / _SERVER_LEAF / "cgroup.procs").write_text("0")
+                (folder / SERVER_LEAF).mkdir(exist_ok=True)
+                (folder / SERVER_LEAF / "cgroup.procs").write_text("0")
             (folder / "cgroup.subtree_control").write_text(
                 " ".join(f"+{name}" for name in parent.folders)
             )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import time
 from pathlib import Path
 
 from cloche.system.storage import data_ranges, sha256
@@ -11,6 +12,22 @@ from cloche.system.storage import data_ranges, sha256
 _SPARSE = "blocks:"
 _BLOCK = 64 << 10
 _ZEROS = bytes(_BLOCK)
+_MOST_REMEMBERED, _TICK, _OUTLASTS_A_TICK = 200_000, 0.02, 8 << 20
+_known: dict[tuple[int, ...], str] = {}
+
+
+def remembered(path: Path, like: str | None = None) -> str:
+    """A file is read through once for each server, whatever its names, and if it changes."""
+    status = path.stat()
+    stamp = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
+    if (found := _known.get(stamp)) is None or like not in (None, found):
+        if len(_known) > _MOST_REMEMBERED:
+            _known.clear()
+        found = checksum(path, like)
+        # Times move in ticks, within which a freed inode can come back with the same stamp.
+        if time.time() - status.st_mtime > _TICK or status.st_size > _OUTLASTS_A_TICK:
+            _known[stamp] = found
+    return found
 
 
 def checksum(path: Path, like: str | None = None) -> str:

@@ -68,6 +68,26 @@ def birth(pid: int) -> str | None:
     return None if fields[0] == b"Z" else f"{boot_id()}/{int(fields[19])}"
 
 
+def children_of(pid: int) -> list[int]:
+    found: list[int] = []
+    with contextlib.suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError):
+                found += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_bytes().split())
+    return found
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of a process and all that descends from it, alive or waited for."""
+    ticks, pending = 0, [pid]
+    while pending:
+        with contextlib.suppress(OSError, IndexError):
+            line = Path(f"/proc/{(each := pending.pop())}/stat").read_bytes()
+            ticks += sum(map(int, line.rpartition(b")")[2].split()[11:15]))
+            pending += children_of(each)
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
 def with_argument(argument: str) -> Iterator[int]:
     """Pids of the processes whose command line has exactly this word."""
     for entry in os.listdir("/proc"):

@@ -42,7 +42,7 @@ def read_record(kind: type[R], path: Path) -> R:
         if found > kind.model_fields["format"].default:
             raise ConfigError(f"{path} has format {found}, from a newer Cloche", "Upgrade Cloche.")
         return kind.model_validate(fields)
-    except ValueError:
+    except (ValueError, RecursionError):
         raise DamagedRecordError(f"{path} is damaged") from None
 
 
@@ -53,7 +53,7 @@ def read_or_make_record(kind: type[R], path: Path, make: Callable[[], R]) -> R:
     return read_record(kind, path)
 
 
-def dump_record(record: Record) -> str:
+def dump_record(record: BaseModel) -> str:
     # Pydantic's own JSON refuses the surrogates that stand for bytes outside UTF-8.
     return json.dumps(record.model_dump(), default=str)
 
@@ -61,8 +61,12 @@ def dump_record(record: Record) -> str:
 def write_file(path: Path, text: str, *, durable: bool) -> None:
     """Replace a file whole, readable by this user alone. `durable` waits for the disk."""
     draft = path.with_name(f".{path.name}.new")
-    with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(text)
+    try:
+        with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(text)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
     if durable:
         flush(draft)
     draft.replace(path)
@@ -77,9 +81,30 @@ def publish(draft: Path, target: Path) -> None:
             if not os.path.islink(path := Path(folder, name)):
                 flush(path)
         flush(Path(folder))
+    is_first = not target.parent.exists()
     target.parent.mkdir(parents=True, exist_ok=True)
     draft.rename(target)
-    flush(target.parent)
+    for each in target.parents[: 1 + is_first]:
+        flush(each)
+
+
+def link_tree(source: Path, target: Path) -> None:
+    """For files that are never changed in place."""
+    for folder, _, names in os.walk(source, onerror=_raise):
+        (place := target / Path(folder).relative_to(source)).mkdir(0o700, True, exist_ok=True)
+        for name in names:
+            link_or_copy(Path(folder, name), place / name)
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
 
 
 def flush(path: Path) -> None:

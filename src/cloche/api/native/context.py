@@ -12,6 +12,7 @@ from cloche.api.responses import NDJSON
 from cloche.control.access import Caller
 from cloche.control.plane import ControlPlane
 from cloche.errors import InvalidArgumentError
+from cloche.host.activity import BRIEF
 from cloche.host.sandbox import Sandbox
 
 T = TypeVar("T")
@@ -43,10 +44,17 @@ def caller(request: Request) -> Caller:
     return found
 
 
-async def sandbox_of(request: Request, reference: str) -> Sandbox:
-    """It counts as in use until the response's last byte."""
-    using = plane(request).use(caller(request), reference)
+async def sandbox_of(request: Request, reference: str, patience: float = BRIEF) -> Sandbox:
+    """It is woken, and counts as in use until the response's last byte."""
+    using = plane(request).use(caller(request), reference, patience)
     found: Sandbox = (await request.scope["cleanup"].enter_async_context(using))[1]
+    return found
+
+
+async def sandbox_as_it_is(request: Request, reference: str) -> Sandbox:
+    """For what needs no guest. It is neither woken nor kept awake."""
+    looking = plane(request).look(caller(request), reference)
+    found: Sandbox = (await request.scope["cleanup"].enter_async_context(looking))[1]
     return found
 
 

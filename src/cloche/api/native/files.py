@@ -142,7 +142,10 @@ async def remove_path(
 async def watch_path(
     request: Request, sandbox: Reference, path: GuestPath, user: User = None, recursive: bool = True
 ) -> Response:
-    changes = (await _files(request, sandbox, user)).watch(query_path(request), recursive)
+    """A watch keeps no sandbox awake, and ends with an error when its sandbox rests."""
+    box = await context.sandbox_as_it_is(request, sandbox)
+    async with context.plane(request).use(context.caller(request), box.id):
+        changes = box.files(user).watch(query_path(request), recursive)
 
     async def lines() -> AsyncGenerator[bytes]:
         async with contextlib.aclosing(changes):

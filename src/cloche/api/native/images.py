@@ -94,7 +94,7 @@ def _name(given: str) -> str:
     openapi_extra=context.takes_bytes("application/x-tar"),
 )
 async def upload_archive(request: Request) -> Response:
-    """A tar archive, compressed or not, for one import or build within the hour."""
+    """A tar archive, compressed or not, or an exported snapshot. It serves once, in an hour."""
     uploads = plane(request).host.library.uploads
     return answer({"id": await uploads.receive(caller(request).team_id, request.stream())}, 201)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from cloche.api.native.context import Cursor, Limit, Page, Reference, plane, sandbox_of
+from cloche.api.native.context import Cursor, Limit, Page, Reference, plane, sandbox_as_it_is
 from cloche.api.responses import answer
 from cloche.control.networks import Terms
 from cloche.control.options import PolicyDocument, Strict
@@ -44,13 +44,13 @@ def _info(terms: Terms) -> Response:
 
 @router.get(_NETWORK, response_model=NetworkInfo)
 async def get_policy(request: Request, sandbox: Reference) -> Response:
-    return _info(plane(request).networks.terms_of((await sandbox_of(request, sandbox)).id))
+    return _info(plane(request).networks.terms_of((await sandbox_as_it_is(request, sandbox)).id))
 
 
 @router.put(_NETWORK, response_model=NetworkInfo)
 async def set_policy(request: Request, sandbox: Reference, options: NetworkOptions) -> Response:
     """Connections that the new policy would refuse are cut before this returns."""
-    box, policy = await sandbox_of(request, sandbox), Policy.parse(options.policy)
+    box, policy = await sandbox_as_it_is(request, sandbox), Policy.parse(options.policy)
     return _info(await plane(request).networks.change(box.id, lambda t: replace(t, policy=policy)))
 
 
@@ -59,7 +59,7 @@ async def change_rules(request: Request, sandbox: Reference, rules: RuleChanges)
     def changed(terms: Terms) -> Terms:
         return replace(terms, policy=terms.policy.minus(rules.remove).plus(rules.allow, rules.deny))
 
-    box = await sandbox_of(request, sandbox)
+    box = await sandbox_as_it_is(request, sandbox)
     return _info(await plane(request).networks.change(box.id, changed))
 
 
@@ -71,7 +71,7 @@ async def explain_url(
     method: Annotated[str, Query(pattern="^[A-Za-z]{1,32}$")] = "GET",
 ) -> Response:
     """It may look an allowed name up. It connects to nothing."""
-    scope = (await sandbox_of(request, sandbox)).gateway.scope
+    scope = (await sandbox_as_it_is(request, sandbox)).gateway.scope
     return answer(await explain(scope, url, method.upper()))
 
 
@@ -82,7 +82,7 @@ async def read_log(
     """The oldest first."""
     if cursor and not (cursor.isascii() and cursor.isdigit()):
         raise InvalidArgumentError("the cursor is not from this list")
-    logbook = (await sandbox_of(request, sandbox)).gateway.scope.logbook
+    logbook = (await sandbox_as_it_is(request, sandbox)).gateway.scope.logbook
     found = await logbook.entries(after=int(cursor or 0), most=limit + 1)
     last = str(found[limit - 1].id) if len(found) > limit else None
     return answer({"items": found[:limit], "next_cursor": last})
@@ -95,7 +95,7 @@ async def suggest_policy(
     refused: Annotated[bool, Query(description="Cover what lacked a rule too.")] = True,
 ) -> Response:
     """The smallest allowlist that covers the log. The guest chose its names: read it first."""
-    scope = (await sandbox_of(request, sandbox)).gateway.scope
+    scope = (await sandbox_as_it_is(request, sandbox)).gateway.scope
     policy = suggest(await scope.logbook.entries(), scope.grant.policy, refused=refused)
     return answer(NetworkInfo(policy=policy.in_full()))
 

@@ -9,11 +9,20 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field, ValidationInfo, field_validator
 
 from cloche.api.native import context
-from cloche.api.native.context import Cursor, IdempotencyKey, Limit, Page, Reference, sandbox_of
+from cloche.api.native.context import (
+    Cursor,
+    IdempotencyKey,
+    Limit,
+    Page,
+    Reference,
+    sandbox_as_it_is,
+    sandbox_of,
+)
 from cloche.api.responses import Streamed, answer, line, while_connected
 from cloche.control import ids
 from cloche.control.options import Command, Environment, Strict, SystemText
-from cloche.errors import GuestError, InvalidArgumentError
+from cloche.errors import ClocheError, GuestError, InvalidArgumentError, SandboxEndedError
+from cloche.host.activity import AWAITING, BRIEF
 from cloche.host.commands import CommandSpec
 from cloche.host.entrypoints import through_entrypoint
 from cloche.host.process import Chunk, Cut, Process, ProcessInfo
@@ -26,6 +35,12 @@ _EVENTS = context.streams(
     "`stream`, `offset` and base64 `data`. `cut` holds the `offset` and `size` of output that is "
     "no longer kept. `error` is a problem document. Blank lines keep the connection alive."
 )
+_CUT_SHORT_BY = {
+    "sandbox_ended": "ended",
+    "sandbox_stopped": "was stopped",
+    "sandbox_rewound": "was rewound",
+    "sandbox_recovered": "came back from a saved state",
+}
 
 
 class TerminalSize(Strict):
@@ -84,12 +99,29 @@ async def _events(
             yield b"".join(map(_event, batch))
     if not (follow or was_over):
         return
-    if process.info().state == "ended":
-        yield line({"type": "exit", "process": process.info()})
-    elif process.info().end_reason == "sandbox_ended":
-        raise box.why_ended()
-    else:
-        raise GuestError("the sandbox lost track of the command, so it has no exit code")
+    if process.info().state != "ended":
+        raise _why_lost(box, process)
+    yield line({"type": "exit", "process": process.info()})
+
+
+def _why_lost(box: Sandbox, process: Process) -> ClocheError:
+    reason = process.info().end_reason or ""
+    if reason == "sandbox_ended" and (box.record.end_reason or box.death):
+        return box.why_ended()
+    if change := _CUT_SHORT_BY.get(reason):
+        message = f"the sandbox {change} while the command ran, so that has no exit code"
+        return SandboxEndedError(message, "Run the command again. Its output stays readable.")
+    return GuestError("the sandbox lost track of the command, so it has no exit code")
+
+
+async def _awaited(
+    request: Request, reference: str, process_id: str, waits: bool
+) -> tuple[Sandbox, Process]:
+    """Only waiting for a command that runs needs the guest."""
+    box = await sandbox_as_it_is(request, reference)
+    if waits and not box.journal.find(process_id).finished.is_set():
+        await sandbox_of(request, box.id, AWAITING)
+    return box, box.journal.find(process_id)
 
 
 async def _start(
@@ -110,8 +142,9 @@ async def run_command(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Starts a command and streams its output. The command goes on if the client leaves."""
-    box = await sandbox_of(request, sandbox)
-    process = await _start(request, box, options, idempotency_key)
+    box = await sandbox_of(request, sandbox, AWAITING)
+    with box.activity.used(BRIEF):
+        process = await _start(request, box, options, idempotency_key)
     # Waking the client for the `start` event alone would take a CPU from a short command.
     await process.wait_for_news(0.05)
     return Streamed(_events(box, process, 0, True))
@@ -133,7 +166,7 @@ async def list_commands(
     request: Request, sandbox: Reference, cursor: Cursor = None, limit: Limit = 200
 ) -> Response:
     """The oldest first, ended ones too."""
-    journal = (await sandbox_of(request, sandbox)).journal
+    journal = (await sandbox_as_it_is(request, sandbox)).journal
     infos = {
         f"{each.info().started:018.6f}{each.id}": each.info() for each in journal.processes.values()
     }
@@ -149,7 +182,7 @@ async def get_command(
     process: str,
     wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait for its end.")] = 0,
 ) -> Response:
-    found = (await sandbox_of(request, sandbox)).journal.find(process)
+    _, found = await _awaited(request, sandbox, process, wait > 0)
     await found.wait(wait)
     return answer(found.info())
 
@@ -162,8 +195,8 @@ async def read_output(
     offset: Annotated[int, Query(ge=0, description="Counts both streams' bytes together.")] = 0,
     follow: Annotated[bool, Query(description="False stops at what there is now.")] = True,
 ) -> Response:
-    box = await sandbox_of(request, sandbox)
-    return Streamed(_events(box, box.journal.find(process), offset, follow))
+    box, found = await _awaited(request, sandbox, process, follow)
+    return Streamed(_events(box, found, offset, follow))
 
 
 @router.post("/processes/{process}/stdin", status_code=204, openapi_extra=context.takes_bytes())

@@ -1,7 +1,7 @@
 """Routes for sandboxes."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
@@ -18,7 +18,8 @@ from cloche.api.native.context import (
 )
 from cloche.api.responses import answer
 from cloche.control.lifecycle import SandboxState
-from cloche.control.options import TAG_KEY, SandboxOptions, Strict
+from cloche.control.lifecycle_options import AutoSnapshots
+from cloche.control.options import TAG_KEY, SandboxChanges, SandboxOptions, Strict
 from cloche.control.store import Row
 from cloche.engines.interface import Isolation
 from cloche.errors import InvalidArgumentError
@@ -26,10 +27,18 @@ from cloche.errors import InvalidArgumentError
 router = APIRouter(prefix="/v1/sandboxes", tags=["sandboxes"])
 
 
+class MountInfo(BaseModel):
+    volume: str | None = Field(description="Null for a host folder, and for a copy of a volume.")
+    folder: str | None
+    read_only: bool
+    size_mib: int | None
+
+
 class SandboxInfo(BaseModel, from_attributes=True):
     id: str
     name: str | None
     state: SandboxState
+    state_reason: str | None = Field(description="Why it came to be in that state.")
     end_reason: str | None = Field(description="Why a failed sandbox ended.")
     end_detail: str | None = Field(description="The tail of its console. The guest wrote it.")
     engine: str
@@ -43,7 +52,15 @@ class SandboxInfo(BaseModel, from_attributes=True):
     network: str | dict[str, Any] = Field(description="Its policy.")
     secrets: list[str]
     tags: dict[str, str]
+    volumes: dict[str, MountInfo] = Field(description="By path.")
     throwaway: bool
+    expires_at: float | None = Field(description="When its lifetime runs out.")
+    on_expiry: Literal["delete", "stop", "pause"]
+    idle_timeout: float | None
+    auto_snapshots: AutoSnapshots | None
+    recovered_from: float | None = Field(
+        description="If it has ever had to come back from a saved state, when that was saved."
+    )
     parent_id: str | None = Field(description="The sandbox that this one was forked from.")
     snapshot_id: str | None = Field(description="The snapshot that this one was created from.")
     template: str | None = Field(description="The template that it was created from.")
@@ -78,6 +95,7 @@ async def list_sandboxes(
     tag: Annotated[
         list[str] | None, Query(max_length=64, description="KEY=VALUE; all must match.")
     ] = None,
+    state: Annotated[list[SandboxState] | None, Query(description="Any may match.")] = None,
     cursor: Cursor = None,
     limit: Limit = 200,
 ) -> Response:
@@ -87,7 +105,8 @@ async def list_sandboxes(
         key, equals, tags[key] = pair.partition("=")
         if not equals or not re.fullmatch(TAG_KEY, key):
             raise InvalidArgumentError(f"the tag {pair!r} is not KEY=VALUE")
-    return answer(_page(*await plane(request).list_sandboxes(caller(request), tags, cursor, limit)))
+    found = await plane(request).sandboxes.search(caller(request), tags, state or (), cursor, limit)
+    return answer(_page(*found))
 
 
 @router.get("/{sandbox}", response_model=SandboxInfo)
@@ -96,10 +115,21 @@ async def get_sandbox(request: Request, sandbox: Reference) -> Response:
     return answer(SandboxInfo.model_validate(row))
 
 
+@router.patch("/{sandbox}", response_model=SandboxInfo)
+async def update_sandbox(request: Request, sandbox: Reference, changes: SandboxChanges) -> Response:
+    """It wakes no sandbox."""
+    row = await plane(request).update(caller(request), sandbox, changes)
+    return answer(SandboxInfo.model_validate(row))
+
+
 @router.delete("/{sandbox}", status_code=204)
-async def delete_sandbox(request: Request, sandbox: Reference) -> Response:
+async def delete_sandbox(
+    request: Request,
+    sandbox: Reference,
+    force: Annotated[bool, Query(description="Don't save the volumes that it writes.")] = False,
+) -> Response:
     """Returns when its processes, files and quota are free."""
-    await plane(request).delete_sandbox(caller(request), sandbox)
+    await plane(request).delete_sandbox(caller(request), sandbox, force)
     return Response(status_code=204)
 
 

@@ -3,7 +3,15 @@
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from cloche.api.native.context import Cursor, Limit, Page, Reference, caller, plane, sandbox_of
+from cloche.api.native.context import (
+    Cursor,
+    Limit,
+    Page,
+    Reference,
+    caller,
+    plane,
+    sandbox_as_it_is,
+)
 from cloche.api.responses import answer
 from cloche.control.networks import Terms
 from cloche.control.secret_options import SecretName, SecretOptions
@@ -60,17 +68,17 @@ async def delete_secret(request: Request, name: SecretName) -> Response:
 
 @router.get("/sandboxes/{sandbox}/secrets", response_model=GivenSecrets)
 async def list_given_secrets(request: Request, sandbox: Reference) -> Response:
-    return _given(plane(request).networks.terms_of((await sandbox_of(request, sandbox)).id))
+    return _given(plane(request).networks.terms_of((await sandbox_as_it_is(request, sandbox)).id))
 
 
 @router.put("/sandboxes/{sandbox}/secrets/{name}", response_model=GivenSecrets)
 async def give_secret(request: Request, sandbox: Reference, name: SecretName) -> Response:
     """Commands that start from now on have its placeholder."""
-    box, networks = await sandbox_of(request, sandbox), plane(request).networks
+    box, networks = await sandbox_as_it_is(request, sandbox), plane(request).networks
     return _given(await networks.change_secrets(caller(request), box.id, add=[name]))
 
 
 @router.delete("/sandboxes/{sandbox}/secrets/{name}", response_model=GivenSecrets)
 async def take_secret_away(request: Request, sandbox: Reference, name: SecretName) -> Response:
-    box, networks = await sandbox_of(request, sandbox), plane(request).networks
+    box, networks = await sandbox_as_it_is(request, sandbox), plane(request).networks
     return _given(await networks.change_secrets(caller(request), box.id, remove=[name]))

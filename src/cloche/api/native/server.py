@@ -1,13 +1,14 @@
 """Routes for the server itself."""
 
-from typing import Protocol
+from pathlib import Path
+from typing import Annotated, Protocol
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from cloche.api.native.context import caller, plane, streams
 from cloche.api.responses import Streamed, answer, lines
-from cloche.control.options import SandboxOptions
+from cloche.control.options import SandboxOptions, Strict, SystemText
 from cloche.engines.interface import Isolation
 from cloche.errors import AuthenticationError
 from cloche.host.imaging.news import News, news_of
@@ -22,7 +23,7 @@ class Supervisor(Protocol):
     pid: int
     in_background: bool
 
-    def stop(self) -> None: ...
+    def stop(self, pause: bool) -> None: ...
 
     async def open_loopback(self) -> tuple[str, str]:
         """Returns a URL and a key."""
@@ -45,6 +46,10 @@ class ServerInfo(BaseModel):
 class Loopback(BaseModel):
     url: str
     api_key: str
+
+
+class BackupOptions(Strict):
+    folder: SystemText = Field(max_length=4096, description="A new one, on the server's host.")
 
 
 def _supervisor(request: Request) -> Supervisor:
@@ -95,10 +100,21 @@ async def set_up(request: Request, options: SandboxOptions | None = None) -> Res
 
 
 @router.post("/server/stop", status_code=202, response_class=Response)
-async def stop_server(request: Request) -> Response:
-    """On the Unix socket only. Sandboxes go on running."""
-    _supervisor(request).stop()
+async def stop_server(
+    request: Request,
+    pause: Annotated[bool, Query(description="Pause sandboxes until the next server.")] = False,
+) -> Response:
+    """On the Unix socket only. Sandboxes go on running, unless they are to be paused."""
+    _supervisor(request).stop(pause)
     return Response(status_code=202)
+
+
+@router.post("/server/backup", status_code=204)
+async def back_up(request: Request, options: BackupOptions) -> Response:
+    """On the Unix socket only. Returns when the folder can serve as CLOCHE_HOME."""
+    _supervisor(request)
+    await plane(request).back_up(Path(options.folder))
+    return Response(status_code=204)
 
 
 @router.post("/server/loopback", response_model=Loopback)

@@ -110,9 +110,9 @@ class AsyncConnection:
         except (ValueError, TypeError):
             raise messages.error_of(response) from None
 
-    async def delete(self, path: str, already_gone: type[ClocheError]) -> None:
+    async def delete(self, path: str, already_gone: type[ClocheError], **query: object) -> None:
         with contextlib.suppress(already_gone), AsyncRunner.shielded():
-            await self.call("DELETE", path)
+            await self.call("DELETE", path, query=query)
 
     async def items(self, path: str, /, **query: object) -> list[Json]:
         found: list[Json] = []

@@ -5,38 +5,50 @@ from __future__ import annotations
 import builtins
 import contextlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
+from cloche.client._async import events, providing
 from cloche.client._async import process as commands
-from cloche.client._async import providing
 from cloche.client._async.connection import AsyncConnection
 from cloche.client._async.files import AnyPath, AsyncFiles
 from cloche.client._async.image import AsyncImage
 from cloche.client._async.network import AsyncNetwork
 from cloche.client._async.process import AsyncProcess
 from cloche.client._async.secret import AsyncSecrets
-from cloche.client._async.snapshot import AsyncSnapshot
+from cloche.client._async.snapshot import AsyncSnapshot, reference_to
 from cloche.client._async.template import AsyncTemplate
+from cloche.client._async.volume import AsyncVolume
 from cloche.client.endpoint import chosen_engine
 from cloche.client.messages import Command, Json, segment
 from cloche.client.runners import AsyncRunner
 from cloche.errors import NameTakenError, SandboxNotFoundError
-from cloche.results import Result
+from cloche.results import Change, Event, Result, from_json
 
 _ALL = "/v1/sandboxes"
+Seconds = float | Literal[False] | None
+Schedule = Seconds | Mapping[str, Any]
+Mounts = Mapping[str, str | AsyncVolume | Mapping[str, Any]]
 
 
 class AsyncSandbox:
     """A Linux machine. As a context manager, it is deleted on the way out.
 
-    `state`, `end_reason` and `end_detail` are as of when it was fetched or refreshed.
+    Its attributes are as of when it was last fetched, refreshed or changed through this object.
     """
 
     def __init__(self, connection: AsyncConnection, info: Json) -> None:
-        self._connection, self._info = connection, info
+        self._connection, self._path = connection, f"{_ALL}/{info['id']}"
+        self.files = AsyncFiles(connection, self._path)
+        self.network = AsyncNetwork(connection, self._path)
+        self.secrets = AsyncSecrets(connection, self._path)
+        self._take(info)
+
+    def _take(self, info: Json) -> None:
+        self._info = info
         self.id: str = info["id"]
         self.name: str | None = info["name"]
         self.state: str = info["state"]
+        self.state_reason: str | None = info.get("state_reason")
         self.end_reason: str | None = info["end_reason"]
         self.end_detail: str | None = info.get("end_detail")
         self.engine: str = info["engine"]
@@ -51,10 +63,12 @@ class AsyncSandbox:
         self.tags: dict[str, str] = info["tags"]
         self.parent_id: str | None = info["parent_id"]
         self.created: float = info["created"]
-        self._path = f"{_ALL}/{self.id}"
-        self.files = AsyncFiles(connection, self._path)
-        self.network = AsyncNetwork(connection, self._path)
-        self.secrets = AsyncSecrets(connection, self._path)
+        self.expires_at: float | None = info.get("expires_at")
+        self.on_expiry: str = info.get("on_expiry", "delete")
+        self.idle_timeout: float | None = info.get("idle_timeout")
+        self.auto_snapshots: dict[str, Any] | None = info.get("auto_snapshots")
+        self.volumes: dict[str, dict[str, Any]] = info.get("volumes", {})
+        self.recovered_from: float | None = info.get("recovered_from")
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name or self.id} {self.state}>"
@@ -86,20 +100,28 @@ class AsyncSandbox:
         secrets: Sequence[str] | None = None,
         init: str | None = None,
         nested: bool | None = None,
+        volumes: Mounts | None = None,
+        lifetime: Seconds = None,
+        on_expiry: str | None = None,
+        idle_timeout: Seconds = None,
+        auto_snapshots: Schedule = None,
         **others: Any,
     ) -> AsyncSandbox:
         """Returns when it is running.
 
         `image` is a name, a registry's reference, or the path of an archive or an OCI layout.
         `entrypoint` starts its ENTRYPOINT and CMD, as the process "start". memory=False takes only
-        the files of a snapshot. A throwaway is deleted once no request has used it for 10 s. The
-        server refuses by name any other option that it lacks.
+        the files of a snapshot. A throwaway is deleted once no request has used it for 10 s.
+
+        `volumes` has, for each path, a volume, {"volume": ..., "read_only": True} or {"folder":
+        HOST_PATH}. update() describes the last four. The server refuses by name any other option
+        that it lacks.
         """
         body = {
             "image": image.id if isinstance(image, AsyncImage) else image,
             "template": template.id if isinstance(template, AsyncTemplate) else template,
             "entrypoint": entrypoint or None,
-            "snapshot": snapshot.id if isinstance(snapshot, AsyncSnapshot) else snapshot,
+            "snapshot": reference_to(snapshot),
             "memory": memory,
             "name": name,
             "engine": engine or chosen_engine(),
@@ -113,6 +135,11 @@ class AsyncSandbox:
             "secrets": secrets,
             "init": init,
             "nested": nested,
+            "volumes": _by_id(volumes),
+            "lifetime": lifetime,
+            "on_expiry": on_expiry,
+            "idle_timeout": idle_timeout,
+            "auto_snapshots": auto_snapshots,
             **others,
         }
         connection = AsyncConnection()
@@ -135,19 +162,85 @@ class AsyncSandbox:
                 return await cls.create(name=name, **options)
 
     @classmethod
-    async def list(cls, tags: Mapping[str, str] | None = None) -> builtins.list[AsyncSandbox]:
-        """Those that have all these tags, the oldest first."""
+    async def list(
+        cls, tags: Mapping[str, str] | None = None, *, state: str | Sequence[str] | None = None
+    ) -> builtins.list[AsyncSandbox]:
+        """Those that have all these tags and any of these states, the oldest first."""
         connection, pairs = AsyncConnection(), [f"{k}={v}" for k, v in (tags or {}).items()]
-        return [cls(connection, info) for info in await connection.items(_ALL, tag=pairs)]
+        found = await connection.items(_ALL, tag=pairs, state=state)
+        return [cls(connection, info) for info in found]
 
     async def refresh(self) -> None:
-        self._info = await self._connection.call("GET", self._path)
-        self.state, self.end_reason = self._info["state"], self._info["end_reason"]
-        self.end_detail = self._info.get("end_detail")
+        self._take(await self._connection.call("GET", self._path))
 
-    async def delete(self) -> None:
-        """Returns when all that it held is free. Deleting twice is no error."""
-        await self._connection.delete(self._path, SandboxNotFoundError)
+    async def update(
+        self,
+        *,
+        tags: Mapping[str, str] | None = None,
+        lifetime: Seconds = None,
+        on_expiry: str | None = None,
+        idle_timeout: Seconds = None,
+        auto_snapshots: Schedule = None,
+    ) -> None:
+        """None leaves a setting as it is, and False takes it away. Times are in seconds.
+
+        `lifetime` counts from now, and then `on_expiry` is done: "delete", "stop" or "pause".
+        `auto_snapshots` is an interval, or a dict of `interval`, `keep`, `max_age` and `memory`.
+        """
+        body = {"tags": tags, "lifetime": lifetime, "on_expiry": on_expiry}
+        more = {"idle_timeout": idle_timeout, "auto_snapshots": auto_snapshots}
+        self._take(await self._connection.call("PATCH", self._path, body={**body, **more}))
+
+    async def _change(self, verb: str, **body: object) -> None:
+        self._take(await self._connection.call("POST", f"{self._path}/{verb}", body=body or None))
+
+    async def pause(self) -> None:
+        """Keep its memory and files on disk, and free its CPU and RAM. Any use wakes it."""
+        await self._change("pause")
+
+    async def stop(self) -> None:
+        """End its processes and keep its files. Any use starts it again."""
+        await self._change("stop")
+
+    async def resume(
+        self,
+        *,
+        cpus: int | None = None,
+        memory_mib: int | None = None,
+        disk_mib: int | None = None,
+        engine: str | None = None,
+        init: str | None = None,
+    ) -> None:
+        """Wake it now, or bring a failed one back. The options need one that is stopped."""
+        size = {"cpus": cpus, "memory_mib": memory_mib, "disk_mib": disk_mib}
+        await self._change("resume", engine=engine, init=init, **size)
+
+    async def rewind(self, snapshot: str | AsyncSnapshot, *, memory: bool | None = None) -> None:
+        """Go back to a snapshot, as the same sandbox. memory=False takes its files alone."""
+        await self._change("rewind", snapshot=reference_to(snapshot), memory=memory)
+
+    async def sync_volumes(self) -> None:
+        """Returns when what it has written to its volumes is safe on disk."""
+        await self._change("sync")
+
+    async def diff(
+        self, snapshot: str | AsyncSnapshot, path: AnyPath | None = None, *, patch: bool = False
+    ) -> builtins.list[Change]:
+        """The files that differ from a snapshot's: all, or those under an absolute path."""
+        query = {"snapshot": reference_to(snapshot), "path": path, "patch": patch}
+        lines = self._connection.events("GET", f"{self._path}/diff", query=query)
+        return [from_json(Change, each | {"change": each["type"]}) async for each in lines]
+
+    async def events(self, *, after: int = 0) -> builtins.list[Event]:
+        """Its changes of state, the oldest first."""
+        return await events.listed(self._connection, self.id, after)
+
+    async def delete(self, *, force: bool = False) -> None:
+        """Returns when all that it held is free. Deleting twice is no error.
+
+        The volumes that it writes are saved first, unless it is forced.
+        """
+        await self._connection.delete(self._path, SandboxNotFoundError, force=force or None)
         self.state = "deleted"
 
     async def run(
@@ -211,3 +304,10 @@ class AsyncSandbox:
         """Copies of this sandbox as it is now, with its memory and processes. All, or none."""
         page = await self._connection.call("POST", f"{self._path}/fork", body={"count": count})
         return [type(self)(self._connection, info) for info in page["items"]]
+
+
+def _by_id(given: object) -> object:
+    """With each volume's id in its place."""
+    if isinstance(given, Mapping):
+        return {str(key): _by_id(value) for key, value in given.items()}
+    return given.id if isinstance(given, AsyncVolume) else given

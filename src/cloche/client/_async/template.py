@@ -9,7 +9,7 @@ from cloche.client._async import providing
 from cloche.client._async.connection import AsyncConnection
 from cloche.client._async.files import AnyPath
 from cloche.client._async.image import AsyncImage
-from cloche.client._async.snapshot import AsyncSnapshot
+from cloche.client._async.snapshot import AsyncSnapshot, reference_to
 from cloche.client.endpoint import chosen_engine
 from cloche.client.messages import Command, Json, segment
 from cloche.errors import TemplateNotFoundError
@@ -63,7 +63,7 @@ class AsyncTemplate:
         """
         machine = {
             "image": image.id if isinstance(image, AsyncImage) else image,
-            "snapshot": snapshot.id if isinstance(snapshot, AsyncSnapshot) else snapshot,
+            "snapshot": reference_to(snapshot),
             "engine": engine or chosen_engine(),
             **options,
         }

@@ -111,9 +111,9 @@ class Connection:
         except (ValueError, TypeError):
             raise messages.error_of(response) from None
 
-    def delete(self, path: str, already_gone: type[ClocheError]) -> None:
+    def delete(self, path: str, already_gone: type[ClocheError], **query: object) -> None:
         with contextlib.suppress(already_gone), SyncRunner.shielded():
-            self.call("DELETE", path)
+            self.call("DELETE", path, query=query)
 
     def items(self, path: str, /, **query: object) -> list[Json]:
         found: list[Json] = []

@@ -6,38 +6,50 @@ from __future__ import annotations
 import builtins
 import contextlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
+from cloche.client._sync import events, providing
 from cloche.client._sync import process as commands
-from cloche.client._sync import providing
 from cloche.client._sync.connection import Connection
 from cloche.client._sync.files import AnyPath, Files
 from cloche.client._sync.image import Image
 from cloche.client._sync.network import Network
 from cloche.client._sync.process import Process
 from cloche.client._sync.secret import Secrets
-from cloche.client._sync.snapshot import Snapshot
+from cloche.client._sync.snapshot import Snapshot, reference_to
 from cloche.client._sync.template import Template
+from cloche.client._sync.volume import Volume
 from cloche.client.endpoint import chosen_engine
 from cloche.client.messages import Command, Json, segment
 from cloche.client.runners import SyncRunner
 from cloche.errors import NameTakenError, SandboxNotFoundError
-from cloche.results import Result
+from cloche.results import Change, Event, Result, from_json
 
 _ALL = "/v1/sandboxes"
+Seconds = float | Literal[False] | None
+Schedule = Seconds | Mapping[str, Any]
+Mounts = Mapping[str, str | Volume | Mapping[str, Any]]
 
 
 class Sandbox:
     """A Linux machine. As a context manager, it is deleted on the way out.
 
-    `state`, `end_reason` and `end_detail` are as of when it was fetched or refreshed.
+    Its attributes are as of when it was last fetched, refreshed or changed through this object.
     """
 
     def __init__(self, connection: Connection, info: Json) -> None:
-        self._connection, self._info = connection, info
+        self._connection, self._path = connection, f"{_ALL}/{info['id']}"
+        self.files = Files(connection, self._path)
+        self.network = Network(connection, self._path)
+        self.secrets = Secrets(connection, self._path)
+        self._take(info)
+
+    def _take(self, info: Json) -> None:
+        self._info = info
         self.id: str = info["id"]
         self.name: str | None = info["name"]
         self.state: str = info["state"]
+        self.state_reason: str | None = info.get("state_reason")
         self.end_reason: str | None = info["end_reason"]
         self.end_detail: str | None = info.get("end_detail")
         self.engine: str = info["engine"]
@@ -52,10 +64,12 @@ class Sandbox:
         self.tags: dict[str, str] = info["tags"]
         self.parent_id: str | None = info["parent_id"]
         self.created: float = info["created"]
-        self._path = f"{_ALL}/{self.id}"
-        self.files = Files(connection, self._path)
-        self.network = Network(connection, self._path)
-        self.secrets = Secrets(connection, self._path)
+        self.expires_at: float | None = info.get("expires_at")
+        self.on_expiry: str = info.get("on_expiry", "delete")
+        self.idle_timeout: float | None = info.get("idle_timeout")
+        self.auto_snapshots: dict[str, Any] | None = info.get("auto_snapshots")
+        self.volumes: dict[str, dict[str, Any]] = info.get("volumes", {})
+        self.recovered_from: float | None = info.get("recovered_from")
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name or self.id} {self.state}>"
@@ -87,20 +101,28 @@ class Sandbox:
         secrets: Sequence[str] | None = None,
         init: str | None = None,
         nested: bool | None = None,
+        volumes: Mounts | None = None,
+        lifetime: Seconds = None,
+        on_expiry: str | None = None,
+        idle_timeout: Seconds = None,
+        auto_snapshots: Schedule = None,
         **others: Any,
     ) -> Sandbox:
         """Returns when it is running.
 
         `image` is a name, a registry's reference, or the path of an archive or an OCI layout.
         `entrypoint` starts its ENTRYPOINT and CMD, as the process "start". memory=False takes only
-        the files of a snapshot. A throwaway is deleted once no request has used it for 10 s. The
-        server refuses by name any other option that it lacks.
+        the files of a snapshot. A throwaway is deleted once no request has used it for 10 s.
+
+        `volumes` has, for each path, a volume, {"volume": ..., "read_only": True} or {"folder":
+        HOST_PATH}. update() describes the last four. The server refuses by name any other option
+        that it lacks.
         """
         body = {
             "image": image.id if isinstance(image, Image) else image,
             "template": template.id if isinstance(template, Template) else template,
             "entrypoint": entrypoint or None,
-            "snapshot": snapshot.id if isinstance(snapshot, Snapshot) else snapshot,
+            "snapshot": reference_to(snapshot),
             "memory": memory,
             "name": name,
             "engine": engine or chosen_engine(),
@@ -114,6 +136,11 @@ class Sandbox:
             "secrets": secrets,
             "init": init,
             "nested": nested,
+            "volumes": _by_id(volumes),
+            "lifetime": lifetime,
+            "on_expiry": on_expiry,
+            "idle_timeout": idle_timeout,
+            "auto_snapshots": auto_snapshots,
             **others,
         }
         connection = Connection()
@@ -136,19 +163,85 @@ class Sandbox:
                 return cls.create(name=name, **options)
 
     @classmethod
-    def list(cls, tags: Mapping[str, str] | None = None) -> builtins.list[Sandbox]:
-        """Those that have all these tags, the oldest first."""
+    def list(
+        cls, tags: Mapping[str, str] | None = None, *, state: str | Sequence[str] | None = None
+    ) -> builtins.list[Sandbox]:
+        """Those that have all these tags and any of these states, the oldest first."""
         connection, pairs = Connection(), [f"{k}={v}" for k, v in (tags or {}).items()]
-        return [cls(connection, info) for info in connection.items(_ALL, tag=pairs)]
+        found = connection.items(_ALL, tag=pairs, state=state)
+        return [cls(connection, info) for info in found]
 
     def refresh(self) -> None:
-        self._info = self._connection.call("GET", self._path)
-        self.state, self.end_reason = self._info["state"], self._info["end_reason"]
-        self.end_detail = self._info.get("end_detail")
+        self._take(self._connection.call("GET", self._path))
 
-    def delete(self) -> None:
-        """Returns when all that it held is free. Deleting twice is no error."""
-        self._connection.delete(self._path, SandboxNotFoundError)
+    def update(
+        self,
+        *,
+        tags: Mapping[str, str] | None = None,
+        lifetime: Seconds = None,
+        on_expiry: str | None = None,
+        idle_timeout: Seconds = None,
+        auto_snapshots: Schedule = None,
+    ) -> None:
+        """None leaves a setting as it is, and False takes it away. Times are in seconds.
+
+        `lifetime` counts from now, and then `on_expiry` is done: "delete", "stop" or "pause".
+        `auto_snapshots` is an interval, or a dict of `interval`, `keep`, `max_age` and `memory`.
+        """
+        body = {"tags": tags, "lifetime": lifetime, "on_expiry": on_expiry}
+        more = {"idle_timeout": idle_timeout, "auto_snapshots": auto_snapshots}
+        self._take(self._connection.call("PATCH", self._path, body={**body, **more}))
+
+    def _change(self, verb: str, **body: object) -> None:
+        self._take(self._connection.call("POST", f"{self._path}/{verb}", body=body or None))
+
+    def pause(self) -> None:
+        """Keep its memory and files on disk, and free its CPU and RAM. Any use wakes it."""
+        self._change("pause")
+
+    def stop(self) -> None:
+        """End its processes and keep its files. Any use starts it again."""
+        self._change("stop")
+
+    def resume(
+        self,
+        *,
+        cpus: int | None = None,
+        memory_mib: int | None = None,
+        disk_mib: int | None = None,
+        engine: str | None = None,
+        init: str | None = None,
+    ) -> None:
+        """Wake it now, or bring a failed one back. The options need one that is stopped."""
+        size = {"cpus": cpus, "memory_mib": memory_mib, "disk_mib": disk_mib}
+        self._change("resume", engine=engine, init=init, **size)
+
+    def rewind(self, snapshot: str | Snapshot, *, memory: bool | None = None) -> None:
+        """Go back to a snapshot, as the same sandbox. memory=False takes its files alone."""
+        self._change("rewind", snapshot=reference_to(snapshot), memory=memory)
+
+    def sync_volumes(self) -> None:
+        """Returns when what it has written to its volumes is safe on disk."""
+        self._change("sync")
+
+    def diff(
+        self, snapshot: str | Snapshot, path: AnyPath | None = None, *, patch: bool = False
+    ) -> builtins.list[Change]:
+        """The files that differ from a snapshot's: all, or those under an absolute path."""
+        query = {"snapshot": reference_to(snapshot), "path": path, "patch": patch}
+        lines = self._connection.events("GET", f"{self._path}/diff", query=query)
+        return [from_json(Change, each | {"change": each["type"]}) for each in lines]
+
+    def events(self, *, after: int = 0) -> builtins.list[Event]:
+        """Its changes of state, the oldest first."""
+        return events.listed(self._connection, self.id, after)
+
+    def delete(self, *, force: bool = False) -> None:
+        """Returns when all that it held is free. Deleting twice is no error.
+
+        The volumes that it writes are saved first, unless it is forced.
+        """
+        self._connection.delete(self._path, SandboxNotFoundError, force=force or None)
         self.state = "deleted"
 
     def run(
@@ -212,3 +305,10 @@ class Sandbox:
         """Copies of this sandbox as it is now, with its memory and processes. All, or none."""
         page = self._connection.call("POST", f"{self._path}/fork", body={"count": count})
         return [type(self)(self._connection, info) for info in page["items"]]
+
+
+def _by_id(given: object) -> object:
+    """With each volume's id in its place."""
+    if isinstance(given, Mapping):
+        return {str(key): _by_id(value) for key, value in given.items()}
+    return given.id if isinstance(given, Volume) else given

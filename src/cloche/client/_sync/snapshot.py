@@ -4,14 +4,23 @@
 from __future__ import annotations
 
 import builtins
+import time
+from functools import partial
+from pathlib import Path
 
+from cloche.client import local_files
+from cloche.client._sync import providing
 from cloche.client._sync.connection import Connection
+from cloche.client._sync.files import AnyPath
 from cloche.client.messages import Json, segment
-from cloche.errors import SnapshotNotFoundError
+from cloche.client.runners import SyncRunner
+from cloche.errors import FileError, SnapshotNotFoundError
+
+_ALL = "/v1/snapshots"
 
 
 class Snapshot:
-    """A saved sandbox. Give it, its id or its name to create(snapshot=)."""
+    """A saved sandbox. Give it, its id or its name to create(snapshot=), diff() or rewind()."""
 
     def __init__(self, connection: Connection, info: Json) -> None:
         self._connection, self._info = connection, info
@@ -19,7 +28,10 @@ class Snapshot:
         self.name: str | None = info["name"]
         self.sandbox_id: str = info["sandbox_id"]
         self.memory: bool = info["memory"]
+        self.automatic: bool = info.get("automatic", False)
         self.size_bytes: int = info["size_bytes"]
+        self.added_bytes: int = info.get("added_bytes", 0)
+        self.expires_at: float | None = info.get("expires_at")
         self.created: float = info["created"]
 
     def __repr__(self) -> str:
@@ -28,13 +40,39 @@ class Snapshot:
     @classmethod
     def get(cls, id_or_name: str) -> Snapshot:
         connection = Connection()
-        return cls(connection, connection.call("GET", f"/v1/snapshots/{segment(id_or_name)}"))
+        return cls(connection, connection.call("GET", f"{_ALL}/{segment(id_or_name)}"))
 
     @classmethod
-    def list(cls) -> builtins.list[Snapshot]:
+    def list(cls, sandbox: str | None = None) -> builtins.list[Snapshot]:
+        """The oldest first: all, or those of a sandbox that is given by id or name."""
         connection = Connection()
-        return [cls(connection, info) for info in connection.items("/v1/snapshots")]
+        return [cls(connection, info) for info in connection.items(_ALL, sandbox=sandbox)]
+
+    @classmethod
+    def load(cls, path: AnyPath, name: str | None = None, *, memory: bool = True) -> Snapshot:
+        """Import a file that export() wrote. memory=False takes its files alone."""
+        connection, source = Connection(), Path(path).expanduser()
+        with local_files.local_errors():
+            source.open("rb").close() if not source.is_fifo() else None
+        upload = providing.upload(connection, local_files.file_pieces(source))
+        body = {"upload": upload, "name": name, "memory": memory}
+        return cls(connection, connection.call("POST", f"{_ALL}/import", body=body))
+
+    def export(self, path: AnyPath, *, memory: bool = True) -> None:
+        """Write it and its image to one file, which appears whole or not at all."""
+        if (target := Path(path).expanduser()).exists() and not target.is_file():
+            raise FileError(f"{target} is not a regular file", "Give a file's name.")
+        route, query = f"{_ALL}/{self.id}/export", {"memory": memory}
+        with local_files.local_errors(), local_files.replacing(target, 0o600, time.time()) as file:
+            with self._connection.open("GET", route, query=query) as response:
+                for piece in response.iter_raw(local_files.PIECE):
+                    SyncRunner.blocking(partial(file.write, piece))
+            SyncRunner.blocking(partial(local_files.make_durable, file))
 
     def delete(self) -> None:
         """Sandboxes that were created from it are not harmed. Deleting twice is no error."""
-        self._connection.delete(f"/v1/snapshots/{self.id}", SnapshotNotFoundError)
+        self._connection.delete(f"{_ALL}/{self.id}", SnapshotNotFoundError)
+
+
+def reference_to(snapshot: str | Snapshot | None) -> str | None:
+    return snapshot.id if isinstance(snapshot, Snapshot) else snapshot

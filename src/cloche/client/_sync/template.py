@@ -10,7 +10,7 @@ from cloche.client._sync import providing
 from cloche.client._sync.connection import Connection
 from cloche.client._sync.files import AnyPath
 from cloche.client._sync.image import Image
-from cloche.client._sync.snapshot import Snapshot
+from cloche.client._sync.snapshot import Snapshot, reference_to
 from cloche.client.endpoint import chosen_engine
 from cloche.client.messages import Command, Json, segment
 from cloche.errors import TemplateNotFoundError
@@ -64,7 +64,7 @@ class Template:
         """
         machine = {
             "image": image.id if isinstance(image, Image) else image,
-            "snapshot": snapshot.id if isinstance(snapshot, Snapshot) else snapshot,
+            "snapshot": reference_to(snapshot),
             "engine": engine or chosen_engine(),
             **options,
         }

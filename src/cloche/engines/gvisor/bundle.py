@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 from cloche.engines.interface import MachineSpec
+from cloche.wire.layers import MOUNTS
 
 TO_AGENT, FROM_AGENT, COMPLAINTS = "to-agent", "from-agent", "complaints"
 
@@ -24,7 +25,7 @@ _CAPABILITIES = [
 
 
 def lay_out(folder: Path, spec: MachineSpec) -> None:
-    for name in ("root", "disk", "proc"):
+    for name in ("root", "proc"):
         (folder / name).mkdir()
     for name in (TO_AGENT, FROM_AGENT, COMPLAINTS):
         os.mkfifo(folder / name, 0o600)
@@ -34,8 +35,32 @@ def lay_out(folder: Path, spec: MachineSpec) -> None:
     (folder / "config.json").write_text(json.dumps(_oci_spec(folder, spec)))
 
 
+def _disk(folder: Path, place: str, size_mib: int, hints: dict[str, str]) -> dict[str, object]:
+    """The hints turn a bind mount into a tmpfs of bounded size whose pages are in one host file.
+
+    The guest never sees the host's folder.
+    """
+    folder.mkdir()
+    size = f"size={size_mib}m"
+    own = {"source": str(folder), "type": "tmpfs", "share": "container", "options": size}
+    hints |= {f"dev.gvisor.spec.mount.{folder.name}.{key}": value for key, value in own.items()}
+    return {"destination": place, "type": "bind", "source": str(folder), "options": [size]}
+
+
 def _oci_spec(folder: Path, spec: MachineSpec) -> dict[str, object]:
-    disk, size = str(folder / "disk"), f"size={spec.size.disk_mib}m"
+    hints = {
+        "dev.gvisor.spec.rootfs.type": "erofs",
+        "dev.gvisor.spec.rootfs.source": str(spec.image),
+    }
+    disks = [_disk(folder / "disk", "/disk", spec.size.disk_mib, hints)]
+    for number, each in enumerate(spec.mounts):
+        place = f"{MOUNTS}/{number}"
+        if isinstance(each, int):
+            disks.append(_disk(folder / f"volume{number}", place, each, hints))
+        else:
+            options = ["bind", "nosuid", "nodev", "ro" if each.read_only else "rw"]
+            source = {"type": "bind", "source": str(each.path), "options": options}
+            disks.append({"destination": place, **source})
     shared_memory = ["mode=1777", f"size={spec.size.memory_mib // 2}m"]
     return {
         "ociVersion": "1.0.0",
@@ -53,18 +78,9 @@ def _oci_spec(folder: Path, spec: MachineSpec) -> dict[str, object]:
             {"destination": "/proc", "type": "proc", "source": "proc"},
             {"destination": "/dev/shm", "type": "tmpfs", "options": shared_memory},
             {"destination": "/.cloche/agent", "type": "tmpfs", "options": ["mode=755", "size=16m"]},
-            {"destination": "/disk", "type": "bind", "source": disk, "options": [size]},
+            *disks,
         ],
-        "annotations": {
-            "dev.gvisor.spec.rootfs.type": "erofs",
-            "dev.gvisor.spec.rootfs.source": str(spec.image),
-            # These turn the bind mount into a tmpfs of bounded size whose pages are in one host
-            # file. The guest never sees the host's folder.
-            "dev.gvisor.spec.mount.disk.source": disk,
-            "dev.gvisor.spec.mount.disk.type": "tmpfs",
-            "dev.gvisor.spec.mount.disk.share": "container",
-            "dev.gvisor.spec.mount.disk.options": size,
-        },
+        "annotations": hints,
         "linux": {
             "namespaces": [{"type": kind} for kind in ("pid", "network", "ipc", "uts", "mount")]
         },

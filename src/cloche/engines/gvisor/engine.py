@@ -22,6 +22,7 @@ class GvisorEngine:
     name = "gvisor"
     isolation: Isolation = "gvisor"
     whole_machine = False
+    mounts_host_folders = True
     # Every file that a template has touched makes its restore slower.
     warm_up: Sequence[str] = ("true",)
 

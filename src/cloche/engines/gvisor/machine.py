@@ -110,6 +110,9 @@ class GvisorMachine:
                 raise DiskFullError("the sandbox could not be saved: the disk is full") from None
             raise
 
+    def cpu_seconds(self) -> float:
+        return self._footprint.cpu_seconds()
+
     def freeze(self) -> None:
         # An idle gVisor wakes hundreds of times a second.
         if process := self._footprint.process:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from pathlib import Path
 
+from cloche.engines.interface import MachineSpec
 from cloche.engines.microvm import jail
 from cloche.system.programs import run_program
 
@@ -13,6 +14,17 @@ _OVERHEAD_IN_SUPERBLOCK = 1024 + 0x248
 # A sandbox does not outlive a crash of its kernel, so a journal would be of no use.
 _EXT4 = "none,extent,64bit,flex_bg,sparse_super2,large_file,huge_file,dir_index,dir_nlink,filetype"
 _EXT4 += ",ext_attr,extra_isize,uninit_bg"
+
+
+async def make_base(tools: Path, path: Path, spec: MachineSpec, seed: Path) -> None:
+    """Each volume is a file system in a file on the disk, which is larger by that much."""
+    room_mib, empty = spec.size.disk_mib, path.with_name("empty")
+    for number, size_mib in enumerate(spec.mounts):
+        assert isinstance(size_mib, int)
+        empty.mkdir(exist_ok=True)
+        await make_file_system(tools, volume := seed / f"volume.{number}", size_mib, empty)
+        room_mib += (volume.stat().st_size >> 20) + 1
+    await make_file_system(tools, path, room_mib, seed)
 
 
 async def make_file_system(tools: Path, path: Path, room_mib: int, contents: Path) -> None:

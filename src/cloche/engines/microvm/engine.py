@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 class MicrovmEngine:
     name = "microvm"
     whole_machine = True
+    # QEMU refuses to save a guest that has a 9p folder mounted.
+    mounts_host_folders = False
     # Clones share what the template has read, so it reads what most commands will.
     warm_up: Sequence[str] = ("sh", "-c", "bash -c 'sudo true; python3 -c 0' >/dev/null 2>&1; sync")
 

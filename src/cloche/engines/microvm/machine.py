@@ -81,8 +81,7 @@ class MicrovmMachine:
         script = Path(__file__).with_name("start.sh").read_text()
         (seed / "start").write_text(f"set -- {shlex.join(spec.agent_argv)}\n{script}")
         async with self._doing("the sandbox could not be started", _DEADLINE):
-            base = self._folder / "disk.0"
-            await blank_disks.make_file_system(plan.build / "tools", base, spec.size.disk_mib, seed)
+            await blank_disks.make_base(plan.build / "tools", self._folder / "disk.0", spec, seed)
         async with self._doing("the sandbox could not be started", plan.accelerator.boot_deadline):
             await self._launch(None)
             await self._trim_memory()
@@ -162,6 +161,9 @@ class MicrovmMachine:
     def open_channel(self) -> tuple[int, int]:
         reader = os.open(self._folder / hardware.FROM_AGENT, os.O_RDONLY | os.O_NONBLOCK)
         return reader, os.open(self._folder / hardware.TO_AGENT, os.O_RDWR | os.O_NONBLOCK)
+
+    def cpu_seconds(self) -> float:
+        return self.footprint.cpu_seconds()
 
     def freeze(self) -> None:
         """An idle Linux sleeps by itself."""

@@ -12,6 +12,7 @@ from cloche.guest import root
 from cloche.guest.linux.family import COMMANDS
 from cloche.guest.linux_unsafe import limit_open_files, mount
 from cloche.guest.small_files import read, tell, write
+from cloche.wire.layers import MOUNTS
 
 KERNEL = f"{root.AGENT}/kernel"
 _NOSUID, _NODEV = 2, 4
@@ -25,10 +26,11 @@ _PLAIN_UPPER = ",redirect_dir=off,metacopy=off,index=off,xino=on"
 def set_up() -> root.Changes:
     _mount_all()
     _make_devices()
-    changes = root.assemble(f"{KERNEL}/layer", _PLAIN_UPPER, _DIRECT)
     write(script := f"{root.AGENT}/modprobe", _modprobe())
     os.chmod(script, 0o755)
     tell("/proc/sys/kernel/modprobe", script)
+    _mount_volumes()
+    changes = root.assemble(f"{KERNEL}/layer", _PLAIN_UPPER, _DIRECT)
     # As under gVisor, a greedy command is killed when it uses memory, not refused when it asks.
     tell("/proc/sys/vm/overcommit_memory", "1")
     tell("/proc/sys/fs/inotify/max_user_instances", "4096")
@@ -56,6 +58,25 @@ def _mount_all() -> None:
     os.mkdir(COMMANDS)
     for folder in (root.CGROUPS, COMMANDS):
         tell(f"{folder}/cgroup.subtree_control", "+memory +pids")
+
+
+def _mount_volumes() -> None:
+    """Their room is taken now, or a full root would make their writes fail unnoticed."""
+    for name in os.listdir("/disk"):
+        if name.startswith("volume."):
+            fd = os.open(path := f"/disk/{name}", os.O_RDWR)
+            os.posix_fallocate(fd, 0, os.fstat(fd).st_size)
+            os.close(fd)
+            os.makedirs(place := f"{MOUNTS}/{name.partition('.')[2]}")
+            _busybox("chroot", KERNEL, "/busybox", "modprobe", "loop")
+            _busybox("mount", "-t", "ext4", "-o", "loop,noinit_itable", path, place)
+
+
+def _busybox(*words: str) -> None:
+    quiet = [(os.POSIX_SPAWN_DUP2, 2, 1)]
+    pid = os.posix_spawn(f"{KERNEL}/busybox", ["busybox", *words], {}, file_actions=quiet)
+    if os.waitpid(pid, 0)[1]:
+        raise OSError(f"{words} failed")
 
 
 def _make_devices() -> None:

@@ -85,8 +85,8 @@ class Library:
         self._scratch, self._settings, self._setup = home.scratch, settings, setup
         self.shelf, self.commons = shelf, commons
         self.default_registry = settings.default_registry
-        self._most_bytes = int(settings.max_gib * 2**30)
-        self.uploads = Uploads(home.scratch, self._most_bytes)
+        self.most_bytes = int(settings.max_gib * 2**30)
+        self.uploads = Uploads(home.scratch, self.most_bytes)
         self.cache = StepCache(home.build_cache, int(settings.build_cache_gib * 2**30))
 
     @contextlib.asynccontextmanager
@@ -94,7 +94,7 @@ class Library:
         set_up = partial(self._setup.provide, Need(None, DEFAULT, packs=True), news.progress)
         with contextlib.ExitStack() as holds:
             async with draft_folder(self._scratch) as folder:
-                allowance = Allowance(folder, self._most_bytes)
+                allowance = Allowance(folder, self.most_bytes)
                 yield Job(self.shelf, news, allowance, holds, recall, set_up)
 
     async def pull(

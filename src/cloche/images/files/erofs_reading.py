@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cloche.errors import BadImageError
-from cloche.images.files.tree import Extent, Node
+from cloche.images.files.tree import MAX_FILES, Extent, Node
 from cloche.system.threads import stop_if_abandoned
 
 _MAGIC, _SUPERBLOCK_AT, _SLOT = 0xE0F5E1E2, 1024, 32
@@ -21,6 +21,7 @@ _COMPACT = struct.Struct("<HHH2xI4xI4xHH4x")
 _EXTENDED = struct.Struct("<HHH2xQI4xIIQ24x")
 _NAME = struct.Struct("<QH2x")
 _PLAIN, _WITH_INLINE_TAIL = 0, 2
+_MAX_FOLDER = 64 << 20
 _KEPT = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK, stat.S_IFIFO)
 
 
@@ -28,7 +29,7 @@ def read_folder(image: Path, path: str) -> Node:
     with image.open("rb", buffering=0) as file:
         try:
             return _Reader(image, file.fileno()).folder_at(path)
-        except (struct.error, KeyError, ValueError, RecursionError):
+        except (struct.error, KeyError, ValueError, OverflowError, RecursionError):
             raise BadImageError(f"{image} is damaged", "Remove it, and get it again.") from None
 
 
@@ -42,6 +43,7 @@ class _Reader:
         self._block = 1 << bits
         self._inodes_at = first_block << bits
         self._files: dict[int, Node] = {}
+        self._names_left, self._size = 2 * MAX_FILES, os.fstat(fd).st_size
 
     def folder_at(self, path: str) -> Node:
         number = self._root
@@ -50,6 +52,10 @@ class _Reader:
         return self._with_all_below(number)
 
     def _with_all_below(self, number: int) -> Node:
+        # An imported image is a stranger's, and its folders may hold each other.
+        self._names_left -= 1
+        if self._names_left < 0:
+            raise ValueError
         if node := self._files.get(number):
             return node
         stop_if_abandoned()
@@ -64,12 +70,15 @@ class _Reader:
 
     def _inode(self, number: int) -> tuple[Node, bytes]:
         """With the data of a folder or a link."""
-        raw = os.pread(self._fd, _EXTENDED.size, place := self._inodes_at + number * _SLOT)
+        place = min(self._inodes_at + number * _SLOT, self._size)
+        raw = os.pread(self._fd, _EXTENDED.size, place)
         shape = _EXTENDED if raw[:1] and raw[0] & 1 else _COMPACT
         form, attributes, mode, size, block, uid, gid, *modified = shape.unpack_from(raw)
         node = Node(stat.S_IFMT(mode), stat.S_IMODE(mode), uid, gid, (*modified, self._made)[0])
         tail = size % self._block if (layout := form >> 1 & 7) == _WITH_INLINE_TAIL else 0
         if attributes or layout not in (_PLAIN, _WITH_INLINE_TAIL) or (tail and node.is_file):
+            raise ValueError
+        if size > (self._size if node.is_file else _MAX_FOLDER if node.is_folder else 4096):
             raise ValueError
         if node.is_file:
             node.content = Extent(self._image, block * self._block if size else 0, size)

@@ -1,0 +1,60 @@
+"""Volumes."""
+
+from __future__ import annotations
+
+import builtins
+
+from cloche.client._async.connection import AsyncConnection
+from cloche.client.messages import Json, segment
+from cloche.errors import VolumeNotFoundError
+
+_ALL = "/v1/volumes"
+
+
+class AsyncVolume:
+    """Files that outlive sandboxes. Give it, its id or its name to create(volumes={PATH: ...})."""
+
+    def __init__(self, connection: AsyncConnection, info: Json) -> None:
+        self._connection, self._path = connection, f"{_ALL}/{info['id']}"
+        self._take(info)
+
+    def _take(self, info: Json) -> None:
+        self._info = info
+        self.id: str = info["id"]
+        self.name: str = info["name"]
+        self.size_mib: int = info["size_mib"]
+        self.stored_bytes: int = info["stored_bytes"]
+        self.writer: str | None = info["writer"]
+        self.readers: builtins.list[str] = info["readers"]
+        self.created: float = info["created"]
+        self.updated: float | None = info["updated"]
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+    @classmethod
+    async def create(cls, name: str, *, size_mib: int | None = None) -> AsyncVolume:
+        """`size_mib` is a ceiling: it takes only the room that its files do."""
+        connection, body = AsyncConnection(), {"name": name, "size_mib": size_mib}
+        return cls(connection, await connection.call("POST", _ALL, body=body))
+
+    @classmethod
+    async def get(cls, id_or_name: str) -> AsyncVolume:
+        connection = AsyncConnection()
+        return cls(connection, await connection.call("GET", f"{_ALL}/{segment(id_or_name)}"))
+
+    @classmethod
+    async def list(cls) -> builtins.list[AsyncVolume]:
+        connection = AsyncConnection()
+        return [cls(connection, info) for info in await connection.items(_ALL)]
+
+    async def refresh(self) -> None:
+        self._take(await self._connection.call("GET", self._path))
+
+    async def resize(self, size_mib: int) -> None:
+        """Raises InUseError while a sandbox has it."""
+        self._take(await self._connection.call("PATCH", self._path, body={"size_mib": size_mib}))
+
+    async def delete(self) -> None:
+        """Raises InUseError while a sandbox has it. Deleting twice is no error."""
+        await self._connection.delete(self._path, VolumeNotFoundError)

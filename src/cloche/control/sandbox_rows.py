@@ -1,0 +1,66 @@
+"""Sandboxes' rows, with what is written beside them: their events, and their tags for searching."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import sqlalchemy as sa
+
+from cloche.control import schema
+from cloche.control.access import Caller
+from cloche.control.events import Events
+from cloche.control.registry import Kind, Registry
+from cloche.control.store import Row, Store
+from cloche.errors import SandboxNotFoundError
+
+_TABLE, _TAGS = schema.sandboxes, schema.tags
+_KIND = Kind(_TABLE, "sandbox", "sb", SandboxNotFoundError, "running", durable=False)
+
+
+class SandboxRows(Registry):
+    never_made: ClassVar[dict[str, object]] = {"state_reason": "create_failed"}
+
+    def __init__(
+        self, store: Store, host_id: str, free: Callable[[str], Awaitable[None]], events: Events
+    ) -> None:
+        super().__init__(store, _KIND, host_id, free)
+        self._events = events
+
+    def _on_new_state(self, connection: sa.Connection, rows: Sequence[Mapping[Any, Any]]) -> None:
+        self._events.record(connection, rows)
+        if rows[0]["state"] == "creating":
+            _add_tags(connection, rows)
+
+    def _on_update(self, connection: sa.Connection, row: Row, values: Mapping[str, object]) -> None:
+        if "tags" in values:
+            connection.execute(_TAGS.delete().where(_TAGS.c.sandbox_id == row.id))
+            _add_tags(connection, [row._mapping])
+
+    def _after_write(self) -> None:
+        self._events.announce()
+
+    async def _why_gone(self, caller: Caller, reference: str) -> str:
+        return await self._events.why_gone(caller.team_id, reference)
+
+    async def search(
+        self,
+        caller: Caller,
+        tags: Mapping[str, str],
+        states: Sequence[str],
+        after: str | None,
+        limit: int,
+    ) -> tuple[list[Row], str | None]:
+        tagged = sa.select(_TAGS.c.sandbox_id)
+        conditions = [
+            _TABLE.c.id.in_(tagged.where(_TAGS.c.key == key, _TAGS.c.value == value))
+            for key, value in tags.items()
+        ]
+        conditions += [_TABLE.c.state.in_(states)] if states else []
+        return await self.page(caller, after, limit, *conditions)
+
+
+def _add_tags(connection: sa.Connection, rows: Sequence[Mapping[Any, Any]]) -> None:
+    pairs = ((row["id"], *pair) for row in rows for pair in row["tags"].items())
+    if tags := [{"sandbox_id": each, "key": key, "value": value} for each, key, value in pairs]:
+        connection.execute(_TAGS.insert(), tags)

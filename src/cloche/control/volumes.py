@@ -1,0 +1,151 @@
+"""Volumes: who has each, which is one writer or any number of readers."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from cloche.control import schema
+from cloche.control.access import Caller
+from cloche.control.lifecycle_options import MountOptions
+from cloche.control.registry import Kind, Registry, Request
+from cloche.control.store import Row, Store
+from cloche.errors import InUseError, InvalidArgumentError, LimitError, VolumeNotFoundError
+from cloche.host.host import Host
+from cloche.host.makeup import MAX_MOUNTS, Makeup, Mount
+
+_TABLE, _HELD, _BOXES = schema.volumes, schema.attachments, schema.sandboxes
+_KIND = Kind(_TABLE, "volume", "vo", VolumeNotFoundError, "ready", durable=True)
+_HOLDERS = sa.select(_HELD, sa.func.coalesce(_BOXES.c.name, _BOXES.c.id).label("holder")).join(
+    _BOXES
+)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A new sandbox's mounts, and the rows of the volumes among them, by path."""
+
+    mounts: tuple[Mount, ...]
+    volumes: dict[str, Row]
+
+
+def mounts_column(makeup: Makeup, volumes: Mapping[str, Row]) -> dict[str, object]:
+    """One that names neither a volume nor a folder is a copy, and the sandbox's own."""
+    names = {path: row.name for path, row in volumes.items()}
+    return {
+        each.path: {"volume": names.get(each.path), **each.model_dump(exclude={"path"})}
+        for each in makeup.mounts
+    }
+
+
+class Volumes:
+    def __init__(self, store: Store, host: Host, host_id: str) -> None:
+        self._store, self._host = store, host
+        self.registry = Registry(store, _KIND, host_id, host.volumes.delete)
+        self._written: dict[str, dict[str, str]] = defaultdict(dict)
+
+    async def recover(self) -> None:
+        await self.registry.sweep()
+        for row in await self._store.read(sa.select(_HELD).where(~_HELD.c.read_only)):
+            self._written[row.sandbox_id][row.path] = row.volume_id
+
+    async def create(self, caller: Caller, name: str, size_mib: int | None, key: str | None) -> Row:
+        size = self._host.capacity.size({"disk_mib": size_mib} if size_mib else {}).disk_mib
+        request, values = Request(caller, key, [name, size_mib]), {"name": name, "size_mib": size}
+        return (await self.registry.create(request, values))[0]
+
+    async def resize(self, caller: Caller, reference: str, size_mib: int) -> Row:
+        self._host.capacity.size({"disk_mib": size_mib})
+        row = await self.registry.find_made(caller, reference)
+        await self._change_unless_held(row, size_mib=size_mib)
+        return await self.registry.find(caller, row.id)
+
+    async def delete(self, caller: Caller, reference: str) -> None:
+        row = await self.registry.find(caller, reference)
+        await self._change_unless_held(row, state="deleting")
+        await self.registry.delete(row.id)
+
+    async def _change_unless_held(self, row: Row, **values: object) -> None:
+        def change(connection: sa.Connection) -> None:
+            if held := connection.execute(_HOLDERS.where(_HELD.c.volume_id == row.id)).all():
+                raise InUseError(f"the volume {row.name!r} is mounted in {_listed(held)}")
+            connection.execute(_TABLE.update().where(_TABLE.c.id == row.id).values(values))
+
+        await self._store.write(change, durable=True)
+        self.registry.forget(row.id)
+
+    async def holders(self, ids: Sequence[str]) -> dict[str, list[Row]]:
+        found = defaultdict(list)
+        for row in await self._store.read(_HOLDERS.where(_HELD.c.volume_id.in_(ids))):
+            found[row.volume_id].append(row)
+        return found
+
+    async def wanted(self, caller: Caller, given: Mapping[str, MountOptions]) -> Wanted:
+        if len(given) > MAX_MOUNTS:
+            raise LimitError(f"a sandbox can have {MAX_MOUNTS} volumes and host folders")
+        mounts, rows = [], {}
+        for text, each in given.items():
+            path = text.rstrip("/") or text
+            if each.volume is not None and each.folder is None:
+                rows[path] = row = await self.registry.find_made(caller, each.volume)
+                own = {"read_only": bool(each.read_only), "size_mib": row.size_mib}
+            elif each.folder is not None and each.volume is None:
+                found = self._host.folders.check(each.folder, each.read_only is not False)
+                own = {"read_only": found.read_only, "folder": str(found.path)}
+            else:
+                raise InvalidArgumentError(f"{text[:200]!r} needs a volume or a folder, not both")
+            mounts.append(Mount.model_construct(path=path, **own))
+        return Wanted(tuple(mounts), rows)
+
+    async def attach(self, sandbox_id: str, wanted: Wanted) -> None:
+        """Until the sandbox's row goes."""
+        mounts = [each for each in wanted.mounts if each.path in wanted.volumes]
+
+        def claim(connection: sa.Connection) -> None:
+            for mount in mounts:
+                row = wanted.volumes[mount.path]
+                if (
+                    connection.scalar(sa.select(_TABLE.c.state).where(_TABLE.c.id == row.id))
+                    != "ready"
+                ):
+                    raise VolumeNotFoundError(f"the volume {row.name!r} has been deleted")
+                held = connection.execute(_HOLDERS.where(_HELD.c.volume_id == row.id)).all()
+                if held and not (mount.read_only and held[0].read_only):
+                    doing = "read" if held[0].read_only else "written"
+                    raise InUseError(
+                        f"the volume {row.name!r} is being {doing} by {_listed(held)}",
+                        "It can have one writer, or many readers. Delete those that have it.",
+                    )
+                own = {"sandbox_id": sandbox_id, "volume_id": row.id}
+                connection.execute(
+                    _HELD.insert(), own | mount.model_dump(include={"path", "read_only"})
+                )
+
+        if mounts:
+            await self._store.write(claim, durable=True)
+        for mount in (each for each in mounts if not each.read_only):
+            self._written[sandbox_id][mount.path] = wanted.volumes[mount.path].id
+
+    def is_writer(self, sandbox_id: str) -> bool:
+        return sandbox_id in self._written
+
+    def forget(self, sandbox_id: str) -> None:
+        self._written.pop(sandbox_id, None)
+
+    async def hand_back(self, sandbox_id: str) -> None:
+        """Its volumes become what it has saved. Precondition: it has, and this is its turn."""
+        if written := self._written.get(sandbox_id):
+            sandbox = self._host.sandbox(sandbox_id)
+            saved = await self._host.resting.with_files(sandbox)
+            for number, mount in sandbox.record.makeup.volumes().items():
+                if mount.path in written:
+                    await self._host.volumes.keep(written[mount.path], saved, number)
+
+
+def _listed(held: Sequence[Row]) -> str:
+    return ", ".join(row.holder for row in held[:5]) + f" and {len(held) - 5} more" * (
+        len(held) > 5
+    )
