@@ -99,13 +99,17 @@ def test_memory_that_cannot_run_is_refused_and_the_files_stay_usable(saved, chan
     assert Sandbox.create(snapshot=snapshot, memory=False).files.read("work") == b"kept"
 
 
-def test_memory_with_one_wrong_byte_is_refused_and_the_files_stay_usable(saved):
-    snapshot, folder = saved
-    with max((folder / "memory").iterdir(), key=lambda path: path.stat().st_blocks).open(
+def flip_a_bit(folder):
+    with max(folder.rglob("*"), key=lambda path: path.is_file() * path.stat().st_size).open(
         "r+b"
     ) as file:
-        byte = os.pread(file.fileno(), 1, place := 2 << 20)
+        byte = os.pread(file.fileno(), 1, place := os.fstat(file.fileno()).st_size // 2)
         os.pwrite(file.fileno(), bytes([byte[0] ^ 1]), place)
+
+
+def test_memory_with_one_wrong_byte_is_refused_and_the_files_stay_usable(saved):
+    snapshot, folder = saved
+    flip_a_bit(folder / "memory")
     with pytest.raises(cloche.SnapshotUnusableError, match="damaged"):
         Sandbox.create(snapshot=snapshot)
     assert Sandbox.create(snapshot=snapshot, memory=False).files.read("work") == b"kept"
@@ -113,11 +117,10 @@ def test_memory_with_one_wrong_byte_is_refused_and_the_files_stay_usable(saved):
 
 def test_damage_and_a_newer_format_are_found_before_anything_runs(saved):
     snapshot, folder = saved
-    with (folder / "files.tar.zst").open("r+b") as file:
-        file.write(b"rot")
+    flip_a_bit(folder / "files.tar.packed")
     with pytest.raises(cloche.SnapshotUnusableError, match="damaged"):
         Sandbox.create(snapshot=snapshot, memory=False)
-    (folder / "manifest.json").write_text('{"format": 2}')
+    (folder / "manifest.json").write_text('{"format": 99}')
     with pytest.raises(cloche.SnapshotUnusableError, match="newer Cloche"):
         Sandbox.create(snapshot=snapshot)
 

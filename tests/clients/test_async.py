@@ -75,3 +75,20 @@ def test_both_forms_have_the_same_methods_and_arguments(name):
         return {n: list(inspect.signature(m).parameters) for n, m in methods if n[0] != "_"}
 
     assert surface(getattr(cloche, name)) == surface(getattr(cloche, f"Async{name}")) != {}
+
+
+def test_the_async_form_pauses_rewinds_and_follows_events(shared):
+    async def main():
+        volume = await cloche.AsyncVolume.create("data", size_mib=16)
+        async with await AsyncSandbox.create(volumes={"/data": volume}) as box:
+            snapshot = await box.snapshot()
+            await box.files.write("/data/f", "x")
+            await box.pause()
+            assert [each.path for each in await box.diff(snapshot, "/data")] == ["/data/f"]
+            await box.rewind(snapshot)
+            assert await box.files.list("/data") == []
+            last = (await box.events())[-1]
+            assert await anext(cloche.AsyncEvents.follow(box.id, after=last.id - 1)) == last
+            assert (last.state, last.reason) == ("running", "rewound")
+
+    asyncio.run(main())

@@ -235,3 +235,23 @@ def test_flags_after_the_program_are_the_programs(cli):
     Sandbox.create(name="dev")
     for before in (["exec", "dev"], ["exec", "-nu", "root", "dev", "-eA=1", "--cwd", "/"], ["run"]):
         assert cli(*before, "printf", "%s ", "-n", "-d", "--", "-e").stdout == "-n -d -- -e "
+
+
+def test_a_sandbox_is_paused_compared_rewound_and_given_a_volume(cli):
+    cli("volume", "create", "data", "--size-mib", "16")
+    flags = ["--name", "dev", "--reuse", "-v", "data:/data", "--lifetime", "2H"]
+    assert cli("create", *flags).stdout == cli("create", *flags).stdout
+    (box := Sandbox.get("dev")).files.write("/data/f", "old\n")
+    box.snapshot("before")
+    box.files.write("/data/f", "new\n")
+    assert cli("diff", "dev", "before", "/data", "-p").stdout.endswith("-old\n+new\n")
+    cli("rewind", "dev", "before")
+    cli("update", "dev", "--lifetime", "none", "--snapshot-every", "1d", "--keep", "3")
+    cli("stop", "dev")
+    (shown,) = json.loads(cli("ls", "--state", "stopped", "--json").stdout)
+    assert (shown["expires_at"], shown["auto_snapshots"]["keep"]) == (None, 3)
+    assert "is stopped" in cli("pause", "dev", code=125).stderr
+    assert "no time" in cli("update", "dev", "--idle-timeout", "soon", code=125).stderr
+    assert "rewound" in cli("events", "dev").stdout
+    box.delete()
+    assert cli("run", "-v", "data:/in:ro", "cat", "/in/f").stdout == "old\n"

@@ -1,8 +1,6 @@
 import contextlib
 import os
-import shlex
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,11 +8,10 @@ import pytest
 import cloche
 from cloche import Sandbox, Snapshot
 from cloche.client._sync.connection import Connection
-from cloche.engines.microvm.jail import bundled
-from cloche.images.assets import Assets
 
 from ..support.counter import count, start_counter
-from ..support.installation import ASSETS, delete_all
+from ..support.disks import ext4, filled, home_on, tmpfs
+from ..support.installation import delete_all
 from ..support.serving import KEY, after, serving
 from ..support.waiting import eventually
 
@@ -24,9 +21,7 @@ def on_disk(private, monkeypatch):
     """Makes a home on a small disk, which only its server has mounted."""
 
     def make(mounting):
-        root = shlex.quote(str(private.home.root))
-        steps = [f"{mounting} {root}", f"cd {root}"]
-        steps += [f"ln -s {shlex.quote(str(ASSETS))} assets", "echo pool.size=0 > config.toml"]
+        steps = home_on(mounting, private.home.root)
         env = private.env | {"CLOCHE_API_KEY": KEY}
         monkeypatch.setenv("CLOCHE_URL", stack.enter_context(serving(env, within=after(*steps))))
         monkeypatch.setenv("CLOCHE_API_KEY", KEY)
@@ -39,20 +34,7 @@ def on_disk(private, monkeypatch):
 
 @pytest.fixture
 def home(on_disk):
-    return on_disk("mount -t tmpfs -o size=80m small")
-
-
-@contextlib.contextmanager
-def filled(home, leaving_mib=0):
-    with (home / "filler").open("wb", buffering=0) as file:
-        with contextlib.suppress(OSError):
-            while True:
-                file.write(bytes(1 << 20))
-        file.truncate(file.tell() - (leaving_mib << 20))
-    try:
-        yield
-    finally:
-        (home / "filler").unlink()
+    return on_disk(tmpfs(80))
 
 
 def test_a_full_disk_fails_the_snapshot_and_the_fork_and_not_the_sandbox(home):
@@ -91,19 +73,9 @@ def test_a_guest_that_outgrows_the_hosts_disk_gets_an_error_and_lives(home):
     assert box.files.read("kept") == b"old"
 
 
-@pytest.fixture
-def small_ext4(microvm, tmp_path):
-    if os.geteuid():
-        pytest.skip("only root can mount a disk")
-    tools = Assets(ASSETS).builds["microvm"] / Assets(ASSETS).fetched("microvm") / "tools"
-    making = [*bundled(tools, "mke2fs"), "-qm0", "-b4096", "-Oextent", tmp_path / "disk", "500M"]
-    subprocess.run(making, check=True)
-    return f"mount -t ext4 -o loop {shlex.quote(str(tmp_path / 'disk'))}"
-
-
 @pytest.mark.always
-def test_on_a_full_host_a_microvm_is_not_saved_and_waits_to_write(microvm, small_ext4, on_disk):
-    home = on_disk(small_ext4)
+def test_on_a_full_host_a_microvm_is_not_saved_and_waits_to_write(microvm, tmp_path, on_disk):
+    home = on_disk(ext4(tmp_path / "disk", 500))
     box = Sandbox.create(memory_mib=256)
     start_counter(box)
     with filled(home, leaving_mib=40):

@@ -8,9 +8,9 @@ import pytest
 import cloche
 from cloche import Sandbox, Snapshot
 from cloche.client import autostart
-from cloche.system.processes_unsafe import with_argument
 
 from ..support.counter import count, start_counter
+from ..support.installation import delete_all
 from ..support.waiting import eventually, read_until
 
 
@@ -81,20 +81,31 @@ def test_a_server_killed_in_a_download_gives_an_error_and_no_short_file(private)
         all(pieces)
 
 
-def test_after_a_reboot_a_sandbox_says_it_was_lost_and_snapshots_work(engine, private):
-    box = Sandbox.create()
-    process, snapshot = start_counter(box), box.snapshot()
-    machines = private.machines()
-    os.kill(private.server()["pid"], signal.SIGKILL)
-    for pid in with_argument(*machines):
-        os.kill(pid, signal.SIGKILL)
-    eventually(lambda: not list(with_argument(*machines)))
-    box.refresh()
-    assert (box.state, box.end_reason) == ("failed", "lost")
-    assert next(process.output()).data.startswith(b"listening")
-    box.delete()
+def test_after_a_reboot_a_sandbox_comes_back_from_its_last_save_or_says_it_was_lost(
+    engine, private
+):
+    box, paused, unsaved = (Sandbox.create() for _ in range(3))
+    process, lost = start_counter(box), start_counter(unsaved)
+    box.snapshot()
+    assert count(box) == 1
+    last = box.snapshot()
+    assert count(box) == 2
+    paused.files.write("work", "kept")
+    paused.pause()
+    machines = private.reboot()
+    assert count(box) == 2
+    assert b"count 1\ncount 2\n" in read_until(process, b"count 2\n")
+    for each in (box, paused, unsaved):
+        each.refresh()
+    assert (box.state, "recovered" in [event.reason for event in box.events()]) == ("running", True)
+    assert box.recovered_from == pytest.approx(last.created, abs=5)
+    assert (paused.state, paused.files.read("work")) == ("paused", b"kept")
+    assert (unsaved.state, unsaved.end_reason) == ("failed", "lost")
+    assert next(lost.output()).data.startswith(b"listening")
+    with pytest.raises(cloche.WrongStateError, match=r"lost|restart"):
+        unsaved.resume()
+    delete_all()
     assert private.leftovers(machines) == []
-    assert count(Sandbox.create(snapshot=snapshot)) == 1
 
 
 @pytest.mark.slow

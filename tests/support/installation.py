@@ -80,6 +80,16 @@ class Installation:
             lambda: birth(pid) is None and len(list(Path(f"/proc/{pid}/task").glob("*"))) < 2
         )
 
+    def reboot(self):
+        """Ends the server and its machines with no warning. Returns the machines' names."""
+        machines = self.machines()
+        self.kill_server()
+        for pid in [pid for name in machines for pid in with_argument(name)]:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        eventually(lambda: not any(list(with_argument(name)) for name in machines))
+        return machines
+
     def machines(self):
         return set(os.listdir(self.home.machines)) if self.home.machines.exists() else set()
 

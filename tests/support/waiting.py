@@ -19,3 +19,8 @@ def read_until(process, text):
         if text in (seen := seen + chunk.data):
             return seen
     raise AssertionError(f"the command ended without saying {text!r}: {seen!r}")
+
+
+def state_of(box):
+    box.refresh()
+    return box.state

@@ -57,9 +57,10 @@ class BareQemu(contextlib.ExitStack):
         finally:
             self._wait(guest.destroy())
 
-    def cold_boot(self, size: Size) -> float:
+    def start(self, size: Size, checkpoint: Path | None = None) -> float:
+        """Until a command has answered. With no checkpoint, it is a cold boot."""
         started = time.perf_counter()
-        with self._running(size):
+        with self._running(size, checkpoint):
             return time.perf_counter() - started
 
     @contextlib.contextmanager
@@ -71,11 +72,11 @@ class BareQemu(contextlib.ExitStack):
     @contextlib.contextmanager
     def cloned(self, source: Guest, size: Size) -> Iterator[Guest]:
         """As a sandbox is from its template."""
-        with self._saved(source) as checkpoint, self._running(size, checkpoint) as guest:
+        with self.saved(source) as checkpoint, self._running(size, checkpoint) as guest:
             yield guest
 
     @contextlib.contextmanager
-    def _saved(self, guest: Guest) -> Iterator[Path]:
+    def saved(self, guest: Guest) -> Iterator[Path]:
         async def save() -> None:
             async with guest.channel.held():
                 await guest.machine.checkpoint(folder)
@@ -89,7 +90,7 @@ class BareQemu(contextlib.ExitStack):
 
     def pause_in_a_fork(self, guest: Guest) -> float:
         """From QEMU's own STOP and RESUME events."""
-        with self._saved(guest):
+        with self.saved(guest):
             return _machine(guest).events.last_pause
 
     def full_save(self, guest: Guest) -> float:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from cloche import Sandbox
 from cloche.bench.bare_runsc import IDLE, Bare
-from cloche.bench.rows import Comparer, Row, create_and_run, timed, until_it_answers
+from cloche.bench.rows import Comparer, Row, create_and_run, pause_and_run, timed, until_it_answers
 from cloche.images import runtime
 
 _HOLD = """
@@ -46,6 +47,13 @@ def without_pool(bare: Bare, compare: Comparer) -> Iterator[Row]:
         next(box.start(["python3", "-c", _HOLD]).output())
         with bare.running([*runtime.python(), "-c", _HOLD], b"ready") as large:
             yield _fork("fork, 256 MiB in use", box, bare, large, compare)
+
+
+def waking(bare: Bare, compare: Comparer) -> Iterator[Row]:
+    with Sandbox.create() as box, bare.running(IDLE) as idle:
+        bare.checkpoint(idle)
+        ours, theirs = partial(pause_and_run, box), partial(bare.restore, idle)
+        yield compare("wake + true", ours, "runsc restore", theirs, 1.25)
 
 
 def _fork(measure: str, box: Sandbox, bare: Bare, twin: Path, compare: Comparer) -> Row:

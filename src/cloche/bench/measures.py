@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
 
-from cloche.bench import gvisor, images, microvm, network
+from cloche.bench import gvisor, images, lifecycle, microvm, network
 from cloche.bench.bare_channel import BareChannel
 from cloche.bench.bare_qemu import BareQemu
 from cloche.bench.bare_runsc import Bare
@@ -71,4 +71,14 @@ def measure_all(
             conversions = images.conversions(image, scratch / "saved")
             run("images", plain, conversions, builds, images.starts(compare, 0))
             run("images", pooled, images.starts(compare, 2))
+        if "lifecycle" in parts:
+            if engine == "gvisor":
+                run("plain", plain, gvisor.waking(Bare(build / "runsc", image, scratch), compare))
+            else:
+                with BareQemu(build, image, scratch, isolation) as qemu:
+                    run("plain", plain, microvm.waking(qemu, compare))
+            run("plain", plain, lifecycle.increments(Home(scratch / "plain")))
+            with private_server(home, scratch / "crowded", engine, plain):
+                crowded = lifecycle.crowd(Home(scratch / "crowded"))
+                run("plain", plain, lifecycle.beside_a_crowd(crowded, compare))
     return rows

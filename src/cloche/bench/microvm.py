@@ -4,10 +4,19 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from cloche import Sandbox
 from cloche.bench.bare_qemu import BareQemu
-from cloche.bench.rows import Comparer, Row, alone, create_and_run, timed, until_it_answers
+from cloche.bench.rows import (
+    Comparer,
+    Row,
+    alone,
+    create_and_run,
+    pause_and_run,
+    timed,
+    until_it_answers,
+)
 from cloche.engines.interface import Size
 from cloche.home import Home
 from cloche.host.sandbox import RECORD, SandboxRecord
@@ -32,9 +41,18 @@ def without_pool(qemu: BareQemu, compare: Comparer, home: Home) -> Iterator[Row]
             sizes = [_private_mib(home, make) for _ in range(max(compare.samples // 10, 1))]
             yield alone(f"private memory of an idle {kind}", "MiB", sizes, _MAX_PRIVATE_MIB)
     yield compare(
-        "create + true, pool empty", create_and_run, "cold boot", lambda: qemu.cold_boot(size), 0.1
+        "create + true, pool empty", create_and_run, "cold boot", lambda: qemu.start(size), 0.1
     )
     yield from _pauses(qemu, compare, Size(size.cpus, 1024), Size(size.cpus, 4096))
+
+
+def waking(qemu: BareQemu, compare: Comparer) -> Iterator[Row]:
+    """QEMU's restore returns before any memory is read, so the baseline has a command too."""
+    with Sandbox.create() as box:
+        size = Size(box.cpus, box.memory_mib, box.disk_mib)
+        with qemu.booted(size) as source, qemu.saved(source) as checkpoint:
+            ours, theirs = partial(pause_and_run, box), partial(qemu.start, size, checkpoint)
+            yield compare("wake + true", ours, "restore + true", theirs, 1.25)
 
 
 def _fork_of(box: Sandbox) -> Callable[[], Sandbox]:

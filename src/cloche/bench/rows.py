@@ -87,6 +87,13 @@ def until_it_answers(
         return time.perf_counter() - started
 
 
+def pause_and_run(box: Sandbox) -> float:
+    """The pause is not timed."""
+    box.pause()
+    wait_until_quiet()
+    return timed(lambda: box.run(["true"], check=True))
+
+
 def create_and_run() -> float:
     return until_it_answers(Sandbox.create)
 

@@ -38,7 +38,7 @@ def private_server(
             Sandbox.create().delete()
             yield
         finally:
-            for box in Sandbox.list():
+            for box in Sandbox.list(state=("running", "failed")):
                 box.delete()
             autostart.stop_server(home)
 

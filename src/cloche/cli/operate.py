@@ -20,7 +20,7 @@ from cloche.home import Home
 app = typer.Typer()
 server = typer.Typer(help="This user's background server.", no_args_is_help=True)
 DEFAULT_PORT = 7420
-_PARTS = ["engine", "network", "images"]
+_PARTS = ["engine", "network", "images", "lifecycle"]
 
 
 def _own() -> tuple[Home, Connection]:
@@ -147,7 +147,7 @@ def bench(
     engine: flags.Engine = None,
     only_network: Annotated[bool, Option("--only-network", help="As --only network.")] = False,
     only: Annotated[
-        list[str] | None, Option(metavar="PART", help="engine, network or images. Repeatable.")
+        list[str] | None, Option(metavar="PART", help=f"{', '.join(_PARTS)}. Repeatable.")
     ] = None,
     as_json: flags.AsJson = False,
 ) -> None:
