@@ -148,7 +148,7 @@ def test_shell_is_a_terminal_that_follows_this_one(shared):
 )
 def test_a_mistake_gives_a_message_and_a_hint(cli, words, code, named):
     *progress, message, hint = cli(*words.split(), code=code).stderr.splitlines()
-    assert len(progress) == ("--image" in words), "only a pull has a step to show"
+    assert len(progress) <= ("--image" in words), "only a pull, if it lasts, has a step to show"
     assert named in message and hint.startswith("  hint: ")
     assert Sandbox.list() == []
 

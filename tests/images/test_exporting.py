@@ -122,7 +122,13 @@ def test_a_bad_export_is_refused_by_its_cause_and_leaves_nothing(base, shared, t
             Snapshot.load(file, "half")
     assert (Snapshot.list(), [each.id for each in Image.list()]) == ([], images)
     assert os.listdir(shared.home.snapshots) == []
-    host_folder = [{"path": "/host", "read_only": False, "folder": str(tmp_path)}]
-    file.write_bytes(makeup(mounts=host_folder))
-    with pytest.raises(cloche.UnsupportedError, match="does not allow"):
-        Sandbox.create(snapshot=Snapshot.load(file))
+
+
+def test_an_import_mounts_none_of_this_hosts_folders(install, busybox, tmp_path):
+    (folder := tmp_path / "allowed").mkdir()
+    install(f"pool.size = 0\nmounts.read_only = ['{folder}']")
+    box = Sandbox.create(busybox, volumes={"/host": {"folder": str(folder)}})
+    box.snapshot().export(file := tmp_path / "box.snapshot")
+    with pytest.raises(cloche.BadExportError, match="folders of this host"):
+        Snapshot.load(file)
+    assert Sandbox.create(snapshot=Snapshot.load(file, memory=False)).volumes == {}

@@ -57,7 +57,7 @@ def test_the_command_line_lists_and_describes_them(busybox, shared):
     ]
     assert rows["default"][2] == "built-in"
     assert "nodejs" in shared.cli("image", "show", "default").stdout
-    assert "cmd          sh" in shared.cli("image", "show", "box:V1").stdout
+    assert "cmd            sh" in shared.cli("image", "show", "box:V1").stdout
     for name, cause in (("default", "built-in"), ("a b", "not an image's name")):
         assert cause in shared.cli("image", "import", "-t", name, str(busybox), code=125).stderr
     assert "no image 'box:v1'" in shared.cli("image", "rm", "box:V1", "box:v1", code=125).stderr

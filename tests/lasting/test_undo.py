@@ -94,6 +94,9 @@ def test_a_snapshot_stores_only_what_changed_and_needs_no_other(box):
     box.run("head -c 100K /dev/urandom | dd of=large bs=1M seek=9 conv=notrunc; echo > a")
     second = box.snapshot(memory=False)
     assert second.added_bytes < 1 << 20 < 24 << 20 < min(first.added_bytes, second.size_bytes)
+    box.snapshot()
+    box.pause()
+    assert box.snapshot().added_bytes < 20 << 20
     first.delete()
     copy = Sandbox.create(snapshot=second)
     assert copy.run("cksum large").stdout == box.run("cksum large").stdout

@@ -56,6 +56,8 @@ def test_a_fork_has_a_copy_of_its_own_and_a_rewind_takes_the_volume_back(volume)
     assert (child.files.read("/data/f"), child.volumes["/data"]["volume"]) == (b"first", None)
     box.stop()
     assert box.files.read("/data/f") == b"second"
+    with pytest.raises(cloche.InvalidArgumentError, match="another sandbox's"):
+        box.rewind(child.snapshot(memory=False))
     box.rewind(snapshot)
     box.delete(force=True)
     child.files.write("/data/f", "the child's")
@@ -111,6 +113,27 @@ def test_host_folders_are_mounted_only_as_the_operator_allows(install, tmp_path)
     box.run("cp /bin/sh /out/sh; chmod 6755 /out/sh; mknod /out/disk b 8 0", user="root")
     assert (written / "g").read_text() == "out\n"
     assert not os.stat(written / "sh").st_mode & 0o6000 and not (written / "disk").exists()
+
+
+def test_saving_a_sandbox_repeats_none_of_its_writes_to_a_host_folder(install, tmp_path):
+    (folder := tmp_path / "written").mkdir()
+    (folder / "way").symlink_to(tmp_path / "elsewhere")
+    install(f"pool.size = 0\nmounts.writable = ['{folder}', '{folder}/way']")
+    with pytest.raises(cloche.UnsupportedError, match="does not allow"):
+        Sandbox.create(volumes={"/out": {"folder": str(tmp_path / "elsewhere")}})
+    box = Sandbox.create(volumes={"/out": {"folder": str(folder), "read_only": False}})
+    shell = box.start("bash --norc", pty=True, user="root")
+    shell.write("sh -c 'i=0; while :; do echo $((i += 1)) >> /out/log; done'\n")
+    eventually((log := folder / "log").exists)
+    box.snapshot()
+    box.pause()
+    box.resume()
+    size = log.stat().st_size
+    eventually(lambda: log.stat().st_size > size)
+    box.stop()
+    lines = log.read_text().split()
+    assert lines == [str(number + 1) for number in range(len(lines))]
+    assert b"Stopped" not in b"".join(chunk.data for chunk in shell.output(follow=False))
 
 
 def test_a_microvm_refuses_a_host_folder_by_name(microvm, install, tmp_path):

@@ -13,6 +13,7 @@ import websockets
 
 import cloche
 from cloche import Sandbox, Secret
+from cloche.system.packs import read_packed
 from cloche.system.storage import data_ranges
 
 from ..support.waiting import eventually, read_until
@@ -55,7 +56,10 @@ def holding(text, folder):
     found = []
     for path in (Path(parent, name) for parent, _, names in os.walk(folder) for name in names):
         with contextlib.suppress(FileNotFoundError):
-            if path.is_file() and (size := path.stat().st_size):
+            if path.match("*.packed/index"):
+                runs = (run for run in read_packed(path.parent) if isinstance(run, bytes))
+                found += [str(path)] * (text.encode() in b"".join(runs))
+            elif path.is_file() and (size := path.stat().st_size):
                 with path.open("rb") as file:
                     ranges = list(data_ranges(file.fileno(), 0, size))
                     pieces = (os.pread(file.fileno(), end - start, start) for start, end in ranges)

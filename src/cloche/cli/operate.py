@@ -81,7 +81,10 @@ def stop(
 def backup(folder: Annotated[Path, Argument(help="A new folder.")]) -> None:
     """Copy the installation, while it runs, to a folder that can serve as CLOCHE_HOME."""
     body = {"folder": os.path.abspath(folder.expanduser())}
-    _own()[1].call("POST", "/v1/server/backup", body=body, repeatable=False)
+    done = _own()[1].call("POST", "/v1/server/backup", body=body, repeatable=False)
+    for key in done["unsaved"]:
+        note(f"{key} could not be saved now, and the backup has only what it had saved before")
+    raise typer.Exit(bool(done["unsaved"]))
 
 
 @server.command()

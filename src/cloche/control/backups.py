@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from functools import partial
 from pathlib import Path
 
@@ -10,21 +9,33 @@ from cloche.control.sandbox_rows import SandboxRows
 from cloche.control.saving import Saving
 from cloche.control.store import Store
 from cloche.control.turns import Turns
-from cloche.errors import ClocheError, SandboxEndedError, SandboxNotFoundError
+from cloche.errors import (
+    ClocheError,
+    EngineError,
+    GuestError,
+    SandboxEndedError,
+    SandboxNotFoundError,
+)
 from cloche.host import backup
 from cloche.host.host import Host
 
 
 async def back_up(
     store: Store, host: Host, rows: SandboxRows, turns: Turns, saving: Saving, target: Path
-) -> None:
-    """What is made while this runs may be left out, and what is deleted may come back as lost."""
+) -> list[str]:
+    """Returns the running sandboxes that could not be saved, and are in it as they last were.
+
+    What is made while this runs may be left out, and what is deleted may come back as lost.
+    """
+    unsaved = []
 
     async def add(stage: Path, key: str) -> None:
         sandbox = host.sandboxes.loaded.get(key)
         if sandbox and sandbox.record.state == "running":
-            with contextlib.suppress(SandboxEndedError):
+            try:
                 await host.resting.save(sandbox, await saving.earlier(key))
+            except (SandboxEndedError, GuestError, EngineError):
+                unsaved.append(key)
         await backup.stage_sandbox(host.home, stage, key)
 
     backup.check_target(host.home, target)
@@ -39,3 +50,4 @@ async def back_up(
             except ClocheError as error:
                 raise type(error)(f"{row.name or row.id}: {error.message}", error.hint) from None
         await backup.finish(host.home, stage, target)
+    return unsaved

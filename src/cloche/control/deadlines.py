@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
 import sqlalchemy as sa
@@ -28,7 +29,8 @@ class Deadlines:
         self._store, self._table, self._expire = store, table, expire
         self._changed, self._tasks = asyncio.Event(), Tasks()
         self._under_way: set[str] = set()
-        self._places = asyncio.Semaphore(_AT_ONCE)
+        self._places = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(_AT_ONCE))
+        """For each team, since a guest can make its own ending slow."""
 
     def start(self) -> None:
         self._tasks.spawn(self._watch())
@@ -41,27 +43,28 @@ class Deadlines:
         while True:
             self._changed.clear()
             is_due = columns.expires_at <= (now := time.time())
-            for (key,) in await self._store.read(sa.select(columns.id).where(is_due)):
+            due = await self._store.read(sa.select(columns.id, columns.team_id).where(is_due))
+            for key, team in due:
                 if key not in self._under_way:
                     self._under_way.add(key)
-                    self._tasks.spawn(self._act(key))
+                    self._tasks.spawn(self._act(key, team))
             upcoming = sa.select(sa.func.min(columns.expires_at)).where(columns.expires_at > now)
             following = (await self._store.read(upcoming))[0][0]
             patience = following and min(following - time.time(), _LONGEST_SLEEP)
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), patience)
 
-    async def _act(self, key: str) -> None:
+    async def _act(self, key: str, team: str) -> None:
         columns = self._table.c
         try:
-            while await self._try((columns.id == key) & (columns.expires_at <= time.time())):
+            while await self._try(team, (columns.id == key) & (columns.expires_at <= time.time())):
                 pass
         finally:
             self._under_way.discard(key)
 
-    async def _try(self, is_due: sa.ColumnElement[bool]) -> bool:
+    async def _try(self, team: str, is_due: sa.ColumnElement[bool]) -> bool:
         """Returns whether to look again."""
-        async with self._places:
+        async with self._places[team]:
             if not (rows := await self._store.read(sa.select(self._table).where(is_due))):
                 return False
             try:

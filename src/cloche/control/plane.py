@@ -297,9 +297,9 @@ class ControlPlane:
             raise SnapshotUnusableError(f"snapshot {snapshot!r} holds files alone")
         await self.states.rewind(sandbox_id, row, row.memory and memory is not False, key)
 
-    async def back_up(self, target: Path) -> None:
+    async def back_up(self, target: Path) -> list[str]:
         parts = (self._store, self.host, self.sandboxes, self._turns, self.saving)
-        await self.until_closed(back_up(*parts, target))
+        return await self.until_closed(back_up(*parts, target))
 
     async def delete_sandbox(self, caller: Caller, reference: str, force: bool) -> None:
         row = await _settled(self.sandboxes, caller, reference)
@@ -320,7 +320,7 @@ class ControlPlane:
 
         await self.sandboxes.tasks.finish(delete())
 
-    async def _delete_unasked(self, key: str, reason: str) -> None:
+    async def _hand_over_unasked(self, key: str, reason: str) -> None:
         """A full disk is waited out. A guest that won't hand over its volumes is not."""
         try:
             await self.states.hand_over(key, reason)
@@ -328,23 +328,27 @@ class ControlPlane:
             raise
         except ClocheError as error:
             log.error("%s goes without its volumes being saved: %s", key, error)
-        await self.sandboxes.delete(key, state_reason=reason)
 
     async def _abandon(self, key: str) -> None:
         try:
-            await self._delete_unasked(key, "abandoned")
+            await self._hand_over_unasked(key, "abandoned")
+            await self.sandboxes.delete(key, state_reason="abandoned")
         except DiskFullError:
             self._throwaways.start_clock(key, _RETRY)
 
     async def _expire(self, row: Row) -> None:
         if row.on_expiry == "delete":
-            return await self._delete_unasked(row.id, "lifetime")
-        if row.state != "failed":
+            await self._hand_over_unasked(row.id, "lifetime")
+        elif row.state != "failed":
             rest = self.states.stop if row.on_expiry == "stop" else self.states.pause
             await rest(row.id, "lifetime")
-        if (await self.sandboxes.find(Caller(row.team_id), row.id)).expires_at == row.expires_at:
+        now = await self.sandboxes.find(Caller(row.team_id), row.id)
+        if (now.expires_at, now.on_expiry) != (row.expires_at, row.on_expiry):
+            return
+        if row.on_expiry == "delete":
+            await self.sandboxes.delete(row.id, state_reason="lifetime")
+        else:
             await self.sandboxes.update(row.id, expires_at=None)
-        return None
 
     async def _free_sandbox(self, key: str) -> None:
         self._keepers.forget(key)

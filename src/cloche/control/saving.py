@@ -131,38 +131,36 @@ class Saving:
         self, sandbox_id: str, snapshot: Row, under: str, patch: bool
     ) -> AsyncGenerator[list[diffs.Change]]:
         host, wish = self._host, Wish(False, [snapshot.id])
-        with host.snapshots.holding(snapshot.id) as then:
-            await host.saves.check(then, files=True)
-            async with host.saves.draft() as work:
-                now = work / "now"
+        async with (
+            host.snapshots.borrowed(snapshot.id, False) as (_, then),
+            host.saves.draft() as work,
+        ):
 
-                async def save() -> None:
-                    try:
-                        await host.snapshot(sandbox_id, now, wish)
-                    finally:
-                        if has_left:
-                            await remove_tree(work)
-
-                has_left = False
+            async def save() -> None:
                 try:
-                    await self._turns.take(sandbox_id, save)
+                    await host.snapshot(sandbox_id, work / "now", wish)
                 finally:
-                    has_left = True
-                changes = diffs.between(host.saves, host.shelf, then, now, work, under, patch)
-                async with contextlib.aclosing(changes):
-                    async for batch in changes:
-                        yield batch
+                    if has_left:
+                        await remove_tree(work)
+
+            has_left = False
+            try:
+                await self._turns.take(sandbox_id, save)
+            finally:
+                has_left = True
+            changes = diffs.between(host.saves, host.shelf, then, work / "now", work, under, patch)
+            async with contextlib.aclosing(changes):
+                async for batch in changes:
+                    yield batch
 
     async def export(self, row: Row, memory: bool) -> AsyncGenerator[bytes]:
-        with self._host.snapshots.holding(row.id) as folder:
-            about = await self._host.saves.check(folder, memory=memory, files=True)
-            image = self._host.shelf.path(about.makeup.image)
-            header = exports.Header.of(about, row.image, memory)
-            async with contextlib.aclosing(
-                batches(exports.pieces(header, folder, image))
-            ) as pieces:
-                async for piece in pieces:
-                    yield piece
+        async with self._host.snapshots.borrowed(row.id, memory) as (about, folder):
+            with self._host.shelf.holding(about.makeup.image) as digest:
+                header = exports.Header.of(about, row.image, memory)
+                pieces = batches(exports.pieces(header, folder, self._host.shelf.path(digest)))
+                async with contextlib.aclosing(pieces):
+                    async for piece in pieces:
+                        yield piece
 
     async def take_in(
         self, caller: Caller, upload: str, name: str | None, memory: bool, key: str | None

@@ -34,6 +34,8 @@ from cloche.system.tasks import Tasks
 
 T = TypeVar("T")
 _RETRY = 1
+# How long such a pause spends on the copy of the files, which a guest can make last for an hour.
+_OTHERS_WAIT, _WHILE_OTHERS_WAIT = ("memory_pressure", "shutdown"), 20
 log = logging.getLogger(__name__)
 
 
@@ -154,38 +156,41 @@ class States:
         async def in_turn() -> bool:
             if not (sandbox := self._host.sandbox(key)).record.end_reason:
                 return True
+            go_back = self._host.resting.go_back
             for folder, about in await self._saving.last_states(sandbox):
-                with contextlib.suppress(SnapshotUnusableError):
-                    async with self._followed(sandbox, recovered_from=about.taken):
-                        resting = self._host.resting
-                        await resting.go_back(
-                            sandbox, folder, about.memory, "recovered", about.makeup
-                        )
-                    return True
+                for memory in (True, False):
+                    with contextlib.suppress(SnapshotUnusableError):
+                        async with self._followed(sandbox, recovered_from=about.taken):
+                            await go_back(sandbox, folder, memory, "recovered", about.makeup)
+                        return True
             return False
 
         return await self._turns.take(key, in_turn)
 
-    async def pause(self, key: str, reason: str, quiet_for: float | None = None) -> None:
+    async def pause(self, key: str, reason: str, quiet_for: float = 0) -> None:
         """With `quiet_for`, only if it has been quiet that long when its turn comes."""
 
         async def pause(sandbox: Sandbox) -> None:
             if sandbox.record.resting == "stopped" and reason == "requested":
                 hint = "It has no memory to keep. Leave it so, or resume it."
                 raise WrongStateError("the sandbox is stopped, so it can't be paused", hint)
-            if quiet_for is None or sandbox.quiet_for() >= quiet_for:
-                await self._rest(sandbox, reason, stop=False)
+            await self._rest(sandbox, reason, stop=False, quiet_for=quiet_for)
 
         await self._change(key, pause)
 
     async def stop(self, key: str, reason: str) -> None:
         await self._change(key, partial(self._rest, reason=reason, stop=True))
 
-    async def _rest(self, sandbox: Sandbox, reason: str, stop: bool) -> None:
+    async def _rest(self, sandbox: Sandbox, reason: str, stop: bool, quiet_for: float = 0) -> None:
         """It is paused first, so that it can go on as it was if the rest fails."""
         if was_running := not sandbox.record.resting:
             earlier = await self._saving.earlier(sandbox.id)
-            await self._host.resting.pause(sandbox, reason, earlier)
+            # Nothing is awaited between this look and the moment from which requests wait.
+            if quiet_for and sandbox.quiet_for() < quiet_for:
+                return
+            patience = _WHILE_OTHERS_WAIT if reason in _OTHERS_WAIT else None
+            if not await self._host.resting.pause(sandbox, reason, earlier, patience) and patience:
+                return
         try:
             await self._volumes.hand_back(sandbox.id)
             if stop and sandbox.record.resting == "paused":
@@ -221,12 +226,19 @@ class States:
             if not request_key or request_key != sandbox.record.request_key:
                 had, then = sandbox.record.makeup, self._host.snapshots.manifest(snapshot.id).makeup
                 _check_alike(had, then, memory)
+                if self._volumes.is_writer(key) and snapshot.sandbox_id != key:
+                    raise InvalidArgumentError(
+                        "the snapshot is another sandbox's, and would replace this one's volumes",
+                        "Create a new sandbox from the snapshot.",
+                    )
                 makeup = then if memory else await self._anew(had)
                 rewind = self._host.resting.rewind
                 await self.with_room(
                     partial(rewind, sandbox, snapshot.id, makeup, memory, request_key)
                 )
-            await self._volumes.hand_back(key)
+            # It has gone back all the same, and the next sync hands them over.
+            with contextlib.suppress(DiskFullError):
+                await self._volumes.hand_back(key)
 
         await self._change(key, rewind)
 

@@ -8,6 +8,7 @@ from collections import deque
 
 from cloche.guest.loop import READ, WRITE, Loop
 from cloche.guest.refusal import outcome_of
+from cloche.guest.standstill import Standstill
 from cloche.wire import frames
 from cloche.wire.session import Session
 
@@ -94,7 +95,7 @@ class Link:
     def __init__(self, loop: Loop, on_open: Callable[[Stream, Message], None]) -> None:
         self.lock = threading.RLock()
         self.streams: dict[int, Stream] = {}
-        self._loop, self._on_open = loop, on_open
+        self._loop, self._on_open, self.standstill = loop, on_open, Standstill()
         self._unwritten: deque[memoryview] = deque()
         self._session: Session | None = None
         self._buffer = bytearray()
@@ -203,6 +204,8 @@ class Link:
             except Exception as error:
                 opened.close(outcome_of(error))
             return
+        if kind in (frames.HOLD, frames.RESUME):
+            self.standstill.begin() if kind == frames.HOLD else self.standstill.end()
         with self.lock:
             if kind == frames.HOLD:
                 self.write(self._session.signal(frames.HELD))

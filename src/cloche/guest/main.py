@@ -34,7 +34,8 @@ class Agent:
         self._children = Children(loop, platform.new_family)
         self._commands = commands = Commands(loop, self._children)
         platform.serve(self._children)
-        self._carrier = Carrier(loop, Link(loop, self._on_open), platform.catcher)
+        self._carrier = Carrier(loop, link := Link(loop, self._on_open), platform.catcher)
+        self._standstill = link.standstill
         self._in_loop: dict[str, Callable[[Stream, Message], object]] = {
             "settle": self._settle,
             "clock": lambda stream, request: stream.close(platform.set_clock(request)),
@@ -69,6 +70,10 @@ class Agent:
         }
 
     def _on_open(self, stream: Stream, request: Message) -> None:
+        # A copy never hears the end of the hold that it was made in.
+        self._standstill.forget() if request["op"] == "kill_all" else self._standstill.end()
+        if request["op"] == "place_mount" and not (request["is_volume"] or request["read_only"]):
+            self._standstill.is_needed = True
         if handler := self._in_loop.get(request["op"]):
             handler(stream, request)
         elif job := self._in_thread.get(request["op"]):

@@ -51,8 +51,13 @@ async def between(
 
 
 def _files(saves: Saves, shelf: Shelf, saved: Path, allowance: Allowance) -> Tree:
+    def with_room(part: str) -> Iterator[sparse.Run]:
+        for run in runs_in(saved / part):
+            allowance.leave_room(0 if isinstance(run, int) else len(run))
+            yield run
+
     def laid_over(tree: Tree, part: str) -> Tree:
-        sparse.write_runs(runs_in(saved / part), plain := allowance.new_path())
+        sparse.write_runs(with_room(part), plain := allowance.new_path())
         return layers.apply(tree, read_archive(Extent.whole(plain), allowance, "a layer")[0])
 
     makeup = saves.manifest(saved).makeup

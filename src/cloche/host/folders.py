@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from cloche.config import MountSettings
 from cloche.engines.interface import HostFolder
 from cloche.errors import InvalidArgumentError, PathNotFoundError, UnsupportedError
+
+
+def _on_the_way_to(path: Path, links_left: int = 8) -> Iterator[Path]:
+    """The folders that a name is looked up in. Whoever can write to one can move the path."""
+    for each in (path, *path.parents):
+        yield each.parent.resolve()
+        if links_left and each.is_symlink():
+            yield from _on_the_way_to(each.parent / os.readlink(each), links_left - 1)
 
 
 class Folders:
@@ -17,7 +26,11 @@ class Folders:
     def check(self, text: str, read_only: bool) -> HostFolder:
         """Asked each time that a machine starts, since the engine opens the path anew."""
         writable = [each.resolve() for each in self._settings.writable]
-        allowed = [*writable, *(each.resolve() for each in self._settings.read_only if read_only)]
+        allowed = [
+            each.resolve()
+            for each in (*self._settings.writable, *self._settings.read_only * read_only)
+            if not any(it.is_relative_to(top) for it in _on_the_way_to(each) for top in writable)
+        ]
         path = Path(os.path.realpath(text))
         if not os.path.isabs(text) or not any(map(path.is_relative_to, allowed)):
             key = "read_only" if read_only else "writable"
@@ -26,6 +39,9 @@ class Folders:
                 + " to be written to" * (not read_only),
                 f"List its absolute path in mounts.{key} in config.toml.",
             )
+        if os.geteuid():
+            hint = "Use a volume, or upload the files."
+            raise UnsupportedError("only a server that runs as root can mount a host folder", hint)
         # A sandbox could put a link in its place between this check and the engine's use.
         if above := next((each for each in writable if each in path.parents), None):
             raise InvalidArgumentError(

@@ -185,9 +185,8 @@ class Host:
         """One that rests is not woken: the snapshot shares what it has saved."""
         if (sandbox := self.sandbox(sandbox_id)).record.resting:
             self.capacity.check_disk()
-            return await self.saves.copy(
-                await self.resting.with_files(sandbox), target, wish.memory
-            )
+            saved = await self.resting.with_files(sandbox)
+            return await self.snapshots.take_from(saved, target, wish)
         self.capacity.check_room()
         return await self.snapshots.take(sandbox, target, wish)
 

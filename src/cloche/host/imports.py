@@ -39,6 +39,7 @@ from cloche.system.threads import in_thread, stop_if_abandoned
 
 _MAX_HEADER, _MAX_ENV, _MAX_MIB, _MAX_PART = 8 << 20, 512 << 10, 1 << 24, 1 << 43
 _MAX_OF_A_COMMAND, _COST_OF_A_RUN = 16 << 20, 16 << 10
+_MAX_OF_RECORDS, _COST_OF_A_RECORD = 8 << 20, 2 << 10
 _DIGEST = re.compile("[0-9a-f]{64}")
 _OF_MEMORY = re.compile(
     rf"{MEMORY}/(disk\.\d{{1,6}}|state|(?!disk)[a-z_]{{1,40}}\.(img|json))"
@@ -104,6 +105,12 @@ def _read(path: Path, folder: Path, image: Path, allowance: Allowance, memory: b
         header = _header(_exactly(source, min(*COUNT.unpack(_exactly(source, 4)), _MAX_HEADER)))
         for name in (MEMORY, PROCESSES) if memory and header.manifest.memory else ():
             (folder / name).mkdir()
+        if memory and header.manifest.memory and header.manifest.makeup.has_folders:
+            raise BadExportError(
+                "the export's memory would mount folders of this host",
+                "Take its files alone: memory=False, or `--files-only`.",
+            )
+        of_records = _MAX_OF_RECORDS
         for name in header.parts:
             if name == IMAGE:
                 _take_image(_runs(source, allowance, allowance.most_bytes), image, header.manifest)
@@ -113,8 +120,10 @@ def _read(path: Path, folder: Path, image: Path, allowance: Allowance, memory: b
                 sum(1 for _ in _runs(source, allowance, _MAX_PART))
             elif name.startswith(MEMORY):
                 packs.write_packed(_runs(source, allowance, _MAX_PART), packed(folder / name))
+            elif name.endswith(".json"):
+                of_records -= _take_record(_runs(source, allowance, of_records), folder / name)
             else:
-                _take_of_a_command(_runs(source, allowance, _MAX_OF_A_COMMAND), folder / name)
+                sparse.write_runs(_runs(source, allowance, _MAX_OF_A_COMMAND), folder / name)
     return header
 
 
@@ -172,7 +181,7 @@ def _check_manifest(about: Manifest) -> None:
         "init": makeup.init in (None, "systemd"),
         "mount": checked_mounts(makeup.mounts) == makeup.mounts
         and all(bool(m.size_mib) != bool(m.folder) for m in makeup.mounts)
-        and not any(m.folder and makeup.engine != "gvisor" for m in makeup.mounts),
+        and (makeup.engine == "gvisor" or not makeup.has_folders),
         "environment": sum(map(len, texts)) < _MAX_ENV
         and not any("\0" in each for each in texts)
         and all(name and "=" not in name for name in about.env),
@@ -202,9 +211,10 @@ def _take_archive(runs: Iterator[sparse.Run], part: Path, allowance: Allowance) 
     plain.unlink()
 
 
-def _take_of_a_command(runs: Iterator[sparse.Run], path: Path) -> None:
+def _take_record(runs: Iterator[sparse.Run], path: Path) -> int:
+    """Of a command. Returns its size, since a server holds them all in memory."""
     sparse.write_runs(runs, path)
-    if path.suffix == ".json":
-        info = read_record(ProcessRecord, path).info
-        if info.id != path.stem or info.state != "running" or not 0 <= info.started < 2**40:
-            raise InvalidArgumentError(f"the record of the command {path.stem} is wrong")
+    info = read_record(ProcessRecord, path).info
+    if info.id != path.stem or info.state != "running" or not 0 <= info.started < 2**40:
+        raise InvalidArgumentError(f"the record of the command {path.stem} is wrong")
+    return max(path.stat().st_size, _COST_OF_A_RECORD)

@@ -19,7 +19,7 @@ class Journal:
     def __init__(self, folder: Path, output_limit: int) -> None:
         self._folder, self.output_limit = folder, output_limit
         self.processes: dict[str, Process] = {}
-        self._unchecked = 0
+        self._unchecked, self._is_behind = 0, False
 
     def load(self) -> None:
         """Those that are on disk, and not yet here."""
@@ -58,13 +58,19 @@ class Journal:
     def go_back(self, exported: Path, reason: str) -> None:
         """Those that were running when `exported` was made are running again, and no others."""
         self.lose_running(reason)
-        if exported.exists():
+        self._is_behind = True
+        self.catch_up(exported)
+
+    def catch_up(self, exported: Path) -> None:
+        """Finishes a go_back() that a full disk cut short."""
+        if self._is_behind and exported.exists():
             for name in {path.stem for path in exported.iterdir()}:
                 self.processes.pop(name, None)
                 for path in self._folder.glob(f"{name}.*"):
                     path.unlink()
             link_tree(exported, self._folder)
             self.load()
+        self._is_behind = False
 
     def add(self, info: ProcessInfo, given_input: bytes | None) -> Process:
         process = Process(self._folder, info)

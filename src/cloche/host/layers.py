@@ -80,4 +80,4 @@ async def _store(
 
 async def send_part(guest: Guest, part: Path, op: str, **arguments: object) -> None:
     async with contextlib.aclosing(batches(sparse.spelt_out(runs_in(part)))) as pieces:
-        await files.send(guest.channel, op, pieces, **arguments)
+        await guest.channel.in_time(files.send(guest.channel, op, pieces, **arguments), _DEADLINE)

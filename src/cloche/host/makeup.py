@@ -35,6 +35,10 @@ class Makeup(BaseModel, frozen=True):
     nested: bool = False
     mounts: tuple[Mount, ...] = ()
 
+    @property
+    def has_folders(self) -> bool:
+        return any(each.folder for each in self.mounts)
+
     def volumes(self) -> dict[int, Mount]:
         return {number: each for number, each in enumerate(self.mounts) if each.size_mib}
 

@@ -7,13 +7,14 @@ a time for each sandbox.
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 
-from cloche.errors import ClocheError, DiskFullError, SnapshotUnusableError
+from cloche.errors import ClocheError, DiskFullError, EngineError, SnapshotUnusableError
 from cloche.host.capacity import Capacity
 from cloche.host.commands import Interrupted
 from cloche.host.guest import Guest, destroyed_after
@@ -56,10 +57,13 @@ class Resting:
             sandbox.is_changing = False
             await sandbox.tidy()
 
-    async def pause(self, sandbox: Sandbox, reason: str, earlier: Sequence[str]) -> None:
+    async def pause(
+        self, sandbox: Sandbox, reason: str, earlier: Sequence[str], patience: float | None
+    ) -> bool:
         """Its memory holds its files. They are saved beside it, if that can be done, as a way out.
 
         They are read from the machine itself, since a clone would need memory that may be short.
+        Returns whether that was done, within `patience` seconds.
         """
         self._capacity.check_disk()
         async with self._changing(sandbox), contextlib.AsyncExitStack() as afterwards:
@@ -75,11 +79,11 @@ class Resting:
             await sandbox.wind_down()
             try:
                 async with destroyed_after(Guest.adopt(machine)) as remnant:
-                    await self._add_files(sandbox, before, remnant)
-            except (ClocheError, OSError) as error:
-                log.warning(
-                    "%s is paused, but its files are not saved apart: %s", sandbox.id, error
-                )
+                    await asyncio.wait_for(self._add_files(sandbox, before, remnant), patience)
+            except (ClocheError, OSError, asyncio.TimeoutError) as error:
+                log.warning("%s is paused, with no copy of its files: %r", sandbox.id, error)
+                return False
+        return True
 
     async def _add_files(self, sandbox: Sandbox, earlier: list[Path], guest: Guest | None) -> None:
         async with self._saves.draft() as draft:
@@ -119,16 +123,17 @@ class Resting:
         """Only a stopped sandbox can have another makeup than it had."""
         saved = _saved_of(sandbox)
         with self._capacity.admit([sandbox.id], makeup.size), full_disk_explained():
+            sandbox.journal.catch_up(saved / PROCESSES)
             if sandbox.record.resting == "stopped":
                 guest = await self._starter.from_files(sandbox.id, makeup, saved, {})
             else:
                 try:
                     self._saves.check_runnable(await self._saves.check(saved, memory=True))
-                except SnapshotUnusableError as error:
+                    async with plain_memory(self._saves, saved) as memory:
+                        guest = await self._pools.restore(makeup, memory)
+                except (SnapshotUnusableError, EngineError) as error:
                     message = error.message.replace("the snapshot's", "the paused sandbox's")
-                    raise SnapshotUnusableError(message, _WITHOUT_MEMORY) from None
-                async with plain_memory(self._saves, saved) as memory:
-                    guest = await self._pools.restore(makeup, memory)
+                    raise type(error)(message, _WITHOUT_MEMORY) from None
             async with destroyed_after(guest, only_on_failure=True):
                 await self._go_on(sandbox, guest, reason, makeup)
 
@@ -163,15 +168,14 @@ class Resting:
             else:
                 guest = await self._starter.from_files(sandbox.id, makeup, source, {})
             # With no room to note the new machine, it has gone back all the same, and rests.
-            has_gone_back = False
+            saved_before = sandbox.saved
             try:
                 async with destroyed_after(guest, only_on_failure=True):
                     await self.go_back(sandbox, source, memory, "rewound", makeup, request_key)
-                    has_gone_back = True
                     await self._go_on(sandbox, guest, "rewound", makeup)
                     self._capacity.promise(sandbox.id, makeup.size)
             except DiskFullError:
-                if not has_gone_back:
+                if sandbox.saved == saved_before:
                     raise
 
     async def go_back(

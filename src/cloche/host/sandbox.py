@@ -7,11 +7,12 @@ import contextlib
 import secrets
 import time
 from collections.abc import AsyncIterator
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from cloche.engines.interface import Machine
-from cloche.errors import ClocheError, ServerUnavailableError, UnsupportedError
+from cloche.errors import ClocheError, EngineError, ServerUnavailableError, UnsupportedError
 from cloche.host.activity import Activity, Noticed
 from cloche.host.channel import Message, Stream
 from cloche.host.commands import Commands, Interrupted
@@ -26,7 +27,15 @@ from cloche.network.gateway import Gateway
 from cloche.network.pipes import Pipe
 from cloche.network.policy.document import Policy
 from cloche.network.policy.hosts import Target
-from cloche.system.storage import Record, dump_record, link_tree, remove_tree, write_file
+from cloche.system.storage import (
+    Record,
+    dump_record,
+    flush,
+    link_tree,
+    read_record,
+    remove_tree,
+    write_file,
+)
 from cloche.system.tasks import Tasks, to_its_end
 from cloche.system.threads import in_saving_thread
 from cloche.wire import frames
@@ -206,9 +215,12 @@ class Sandbox:
                     (folder / MEMORY).mkdir()
                     await guest.machine.checkpoint(folder / MEMORY)
                     yield
-            except ClocheError:
+            except ClocheError as error:
                 if self.death:
                     raise self.why_ended() from None
+                if isinstance(error, EngineError) and self.record.makeup.has_folders:
+                    hint = "End any process that holds a deleted file of a host folder open."
+                    raise EngineError(error.message[:500], hint) from None
                 raise
             finally:
                 if self._guest:
@@ -222,11 +234,20 @@ class Sandbox:
             try:
                 await in_saving_thread(lambda: self._save(record))
             except BaseException:
-                await remove_tree(saved) if saved else None
+                # If only the last flush has failed, the record on disk is the new one.
+                with contextlib.suppress(OSError, ClocheError):
+                    self.record = read_record(SandboxRecord, self.folder / RECORD)
+                if saved and saved != self.saved:
+                    await remove_tree(saved)
                 raise
             self.record = record
 
         await to_its_end(work())
+
+    async def make_durable(self) -> None:
+        """So that it is still there to come back from what it is about to save."""
+        for path in (self.folder / RECORD, self.folder, self.folder.parent):
+            await in_saving_thread(partial(flush, path))
 
     async def tidy(self) -> None:
         for path in self.folder.glob(f"{SAVED}*"):

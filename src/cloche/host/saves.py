@@ -186,14 +186,10 @@ def _picking(memory: bool, files: bool) -> Callable[[str], bool]:
     return lambda name: memory if is_of_memory(name) else files
 
 
-def pack_memory(draft: Path, earlier: Sequence[Path], plain: Path) -> None:
-    """Moves the memory as the engine wrote it to `plain`.
-
-    A file that has another name already is a disk's layer, which is shared as it is.
-    """
-    (draft / MEMORY).rename(plain)
+def pack_memory(plain: Path, draft: Path, earlier: Sequence[Path]) -> None:
+    """A file that has another name already is a disk's layer, which is shared as it is."""
     (draft / MEMORY).mkdir()
-    for path in plain.iterdir():
+    for path in (plain / MEMORY).iterdir():
         status, place = path.stat(), Path(MEMORY, path.name)
         if status.st_nlink > 1 or status.st_size < _WORTH_PACKING:
             os.link(path, draft / place)

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cloche.host.sandbox import MEMORY, PROCESSES, Sandbox
-from cloche.host.saves import Manifest, Saves, is_packed, pack_memory
+from cloche.host.saves import MANIFEST, Manifest, Saves, is_packed, pack_memory
 from cloche.host.unpacked import Unpacked
-from cloche.system.storage import remove_tree
+from cloche.system.storage import link_or_copy, remove_tree
 from cloche.system.threads import in_saving_thread
 
 
@@ -46,6 +46,7 @@ class Snapshots:
     async def take(self, sandbox: Sandbox, target: Path, wish: Wish) -> Manifest:
         """Of a running sandbox. Files are read from a clone, and the source goes on meanwhile."""
         earlier = await self.earlier_than(sandbox, wish.earlier)
+        await sandbox.make_durable()
         async with self.saves.draft() as draft, self.saves.draft() as aside:
             about = await self.saves.describe(sandbox.record)
             async with sandbox.checkpoint(draft):
@@ -54,11 +55,32 @@ class Snapshots:
             for part in () if wish.memory else (MEMORY, PROCESSES):
                 await remove_tree(draft / part)
             if will_pack := wish.memory and wish.is_packed:
-                await in_saving_thread(lambda: pack_memory(draft, earlier, aside / MEMORY))
+                (draft / MEMORY).rename(aside / MEMORY)
+                await in_saving_thread(lambda: pack_memory(aside, draft, earlier))
             manifest = await self.saves.seal(draft, target, about, earlier)
             if will_pack and wish.will_be_used:
                 self.unpacked.offer(target, aside / MEMORY)
         return manifest
+
+    async def take_from(self, saved: Path, target: Path, wish: Wish) -> Manifest:
+        """Of a sandbox that rests. Its own memory is plain, to wake fast."""
+        if not (wish.memory and wish.is_packed and (saved / MEMORY).exists()) or is_packed(saved):
+            return await self.saves.copy(saved, target, wish.memory)
+        earlier = await self.saves.sound([*map(self.folder, wish.earlier)])
+        async with self.saves.draft() as draft:
+            about = await self.saves.link(saved, draft, True)
+            await remove_tree(draft / MEMORY)
+            await in_saving_thread(lambda: pack_memory(saved, draft, earlier))
+            return await self.saves.seal(draft, target, about, [*earlier, saved])
+
+    @contextlib.asynccontextmanager
+    async def borrowed(self, key: str, memory: bool) -> AsyncIterator[tuple[Manifest, Path]]:
+        """Checked, and under other names, so that a slow reader holds up no delete."""
+        async with self.saves.draft() as draft:
+            with self.holding(key) as folder:
+                about = await self.saves.link(folder, draft, memory)
+                link_or_copy(folder / MANIFEST, draft / MANIFEST)
+            yield about, draft
 
     async def copy(self, key: str, new_key: str) -> None:
         with self.holding(key) as folder:

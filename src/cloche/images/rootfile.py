@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from cloche.errors import LimitError
+from cloche.errors import BadImageError, LimitError
 from cloche.images import erofs, runtime
 from cloche.images.files import layers
 from cloche.images.files.erofs_reading import read_folder
@@ -21,7 +21,7 @@ from cloche.images.settings import Settings, built_in
 from cloche.system.storage import Record, dump_record, read_record
 
 RECORD = "image.json"
-_MAX_ATTRIBUTES, _MAX_RECORD = 2 << 20, 32 << 20
+_MAX_ATTRIBUTES, _MAX_RECORD, _MAX_SOURCES = 2 << 20, 32 << 20, 100
 _HOSTS = b"127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
 _OWN_FILES = {"hosts": _HOSTS, "hostname": b"", "resolv.conf": b"", "machine-id": b""}
 _C_LIBRARY = re.compile(r"(libc|libpthread|ld)(-[\w.-]+)?\.so(\.\d+)?")
@@ -65,7 +65,9 @@ def describe_beside(image: Path) -> None:
     inside, beside = read_folder(image, ".cloche").children.get(RECORD), image.with_name(RECORD)
     plain = dump_record(ImageRecord(settings=built_in())).encode()
     beside.write_bytes(inside.head(_MAX_RECORD) if inside else plain)
-    read_record(ImageRecord, beside).settings.check()
+    (record := read_record(ImageRecord, beside)).settings.check()
+    if len(record.sources) > _MAX_SOURCES or any(len(each) > 400 for each in record.sources):
+        raise BadImageError("its image names too many package sources")
 
 
 def finish(tree: Tree, settings: Settings) -> tuple[ImageRecord, int]:
@@ -86,7 +88,7 @@ def finish(tree: Tree, settings: Settings) -> tuple[ImageRecord, int]:
     texts = [tree.text(path, 1 << 16) for path, _ in entries if _SOURCE_LISTS.match(path)][:100]
     texts += [value for name, value in settings.env.items() if name.lower() in _SOURCE_VARIABLES]
     lines = re.sub(r"(?m)^\s*[#;].*", "", "\n".join(texts))
-    sources = list(dict.fromkeys(re.findall(r"https?://[^\s/]{1,300}/?", lines)))[:100]
+    sources = list(dict.fromkeys(re.findall(r"https?://[^\s/]{1,300}/?", lines)))[:_MAX_SOURCES]
     record = ImageRecord(
         settings=settings, sources=sources, attributes=attributes, shadowed=_shadowed(entries)
     )

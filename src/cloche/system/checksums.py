@@ -9,6 +9,8 @@ from pathlib import Path
 
 from cloche.system.storage import data_ranges, sha256
 
+PLAIN = "0"
+"""Like any plain SHA-256."""
 _SPARSE = "blocks:"
 _BLOCK = 64 << 10
 _ZEROS = bytes(_BLOCK)

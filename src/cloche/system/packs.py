@@ -18,7 +18,7 @@ from typing import IO, NamedTuple
 
 import zstandard
 
-from cloche.system.checksums import remembered
+from cloche.system.checksums import PLAIN, remembered
 from cloche.system.chunking import Chunker
 from cloche.system.sparse import Run, is_zeros
 from cloche.system.threads import stop_if_abandoned
@@ -129,7 +129,7 @@ class PackWriter:
         if file := self._open:
             self._open = None
             file.close()
-            self._names[Path(file.name).name] = name = remembered(Path(file.name))
+            self._names[Path(file.name).name] = name = remembered(Path(file.name), PLAIN)
             Path(file.name).replace(self._folder / name)
 
     def finish(self) -> None:

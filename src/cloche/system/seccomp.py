@@ -29,6 +29,7 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "ioctl": (16, 29),
     "keyctl": (250, 219),
     "membarrier": (324, 283),
+    "mknodat": (259, 33),
     "openat": (257, 56),
     "openat2": (437, 437),
     "perf_event_open": (298, 241),
@@ -40,7 +41,6 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "userfaultfd": (323, 282),
     "utimensat": (280, 88),
 }
-INSTRUCTION_BYTES = 8
 
 
 @dataclass(frozen=True)

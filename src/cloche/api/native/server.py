@@ -52,6 +52,12 @@ class BackupOptions(Strict):
     folder: SystemText = Field(max_length=4096, description="A new one, on the server's host.")
 
 
+class Backup(BaseModel):
+    unsaved: list[str] = Field(
+        description="Running sandboxes that are in it as last saved, if ever."
+    )
+
+
 def _supervisor(request: Request) -> Supervisor:
     if not caller(request).is_operator:
         raise AuthenticationError(
@@ -109,12 +115,11 @@ async def stop_server(
     return Response(status_code=202)
 
 
-@router.post("/server/backup", status_code=204)
+@router.post("/server/backup", response_model=Backup)
 async def back_up(request: Request, options: BackupOptions) -> Response:
     """On the Unix socket only. Returns when the folder can serve as CLOCHE_HOME."""
     _supervisor(request)
-    await plane(request).back_up(Path(options.folder))
-    return Response(status_code=204)
+    return answer(Backup(unsaved=await plane(request).back_up(Path(options.folder))))
 
 
 @router.post("/server/loopback", response_model=Loopback)

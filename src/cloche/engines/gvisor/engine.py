@@ -49,17 +49,17 @@ class GvisorEngine:
 
     async def boot(self, spec: MachineSpec) -> Machine:
         async with self._new(spec) as machine:
-            await machine.launch(["run", "--detach"], spec.size.cpus)
+            await machine.launch(["run", "--detach"], spec, spec.size.cpus)
         return machine
 
     async def restore(self, spec: MachineSpec, checkpoint: Path) -> Machine:
         async with self._new(spec) as machine:
-            await machine.launch(restoring(checkpoint), self._cpus_for_restore(spec))
+            await machine.launch(restoring(checkpoint), spec, self._cpus_for_restore(spec))
         return machine
 
     async def prepare(self, spec: MachineSpec) -> Machine:
         async with self._new(spec) as machine:
-            await machine.launch(["create"], self._cpus_for_restore(spec))
+            await machine.launch(["create"], spec, self._cpus_for_restore(spec))
         return machine
 
     def _cpus_for_restore(self, spec: MachineSpec) -> int:

@@ -11,7 +11,7 @@ import signal
 from pathlib import Path
 
 from cloche.engines.footprint import Footprint, MachineRecord
-from cloche.engines.gvisor import bundle, confinement, shortcuts_unsafe
+from cloche.engines.gvisor import bundle, confinement, shortcuts
 from cloche.engines.gvisor.memory import MemoryLimit
 from cloche.engines.interface import Ending, MachineSpec, Reason
 from cloche.errors import ClocheError, DiskFullError, EngineError
@@ -27,7 +27,7 @@ FLAGS = (
     "--panic-log=panic",
 )
 _DEADLINE = 1800
-_ROUTINE = re.compile(rf"W\d{{4}} .*{shortcuts_unsafe.WARNING}.*\n?")
+_ROUTINE = re.compile(rf"W\d{{4}} .*{shortcuts.WARNING}.*\n?")
 
 
 def restoring(checkpoint: Path) -> list[str]:
@@ -53,7 +53,7 @@ class GvisorMachine:
         bundle.lay_out(self._folder, spec)
         confinement.create_cgroup(self.cgroup, spec, self._memory.wide)
 
-    async def launch(self, verb: list[str], cpus: int) -> None:
+    async def launch(self, verb: list[str], spec: MachineSpec, cpus: int) -> None:
         """Run the runsc command that makes the sandbox's process, with the channel as its stdio."""
         self._complaints = self._open(bundle.COMPLAINTS, os.O_RDWR | os.O_NONBLOCK)
         # The agent must see a broken pipe when no server reads, so it gets a write end alone.
@@ -66,7 +66,9 @@ class GvisorMachine:
             ):
                 ends.append(self._open(name, flags))
                 stack.callback(os.close, ends[-1])
-            argv = [*confinement.launcher(self.cgroup, cpus), *self._runsc(*verb, "--pid-file=pid")]
+            argv = confinement.launcher(self.cgroup, cpus, spec) + self._runsc(
+                *verb, "--pid-file=pid"
+            )
             try:
                 await run_program(
                     argv,
@@ -75,7 +77,7 @@ class GvisorMachine:
                     stdin=ends[1],
                     stdout=ends[2],
                     stderr=self._complaints,
-                    pass_fds=[shortcuts_unsafe.high_descriptor()],
+                    pass_fds=[shortcuts.high_descriptor()],
                 )
             except ProgramError as error:
                 raise self._explained(error, "the sandbox could not be started") from None
@@ -150,7 +152,7 @@ class GvisorMachine:
         return _ROUTINE.sub("", said.decode(errors="replace")).strip()
 
     def _runsc(self, *verb: str) -> list[str]:
-        shortcuts_unsafe.refuse_membarrier_registration()
+        shortcuts.refuse_membarrier_registration()
         return [str(self._footprint.record.runsc), *FLAGS, *verb, self.id]
 
     def _open(self, name: str, flags: int) -> int:

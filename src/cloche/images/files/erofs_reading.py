@@ -21,7 +21,7 @@ _COMPACT = struct.Struct("<HHH2xI4xI4xHH4x")
 _EXTENDED = struct.Struct("<HHH2xQI4xIIQ24x")
 _NAME = struct.Struct("<QH2x")
 _PLAIN, _WITH_INLINE_TAIL = 0, 2
-_MAX_FOLDER = 64 << 20
+_MAX_FOLDER, _MAX_LISTED = 64 << 20, 256 << 20
 _KEPT = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK, stat.S_IFIFO)
 
 
@@ -44,6 +44,7 @@ class _Reader:
         self._inodes_at = first_block << bits
         self._files: dict[int, Node] = {}
         self._names_left, self._size = 2 * MAX_FILES, os.fstat(fd).st_size
+        self._bytes_left = _MAX_LISTED
 
     def folder_at(self, path: str) -> Node:
         number = self._root
@@ -83,6 +84,9 @@ class _Reader:
         if node.is_file:
             node.content = Extent(self._image, block * self._block if size else 0, size)
             return node, b""
+        self._bytes_left -= size
+        if self._bytes_left < 0:
+            raise ValueError
         blocks = os.pread(self._fd, size - tail, block * self._block) if size > tail else b""
         return node, blocks + os.pread(self._fd, tail, place + shape.size)
 

@@ -1,4 +1,4 @@
-"""Spares runsc two waits for the kernel's RCU, of about 10 ms each. Uses ctypes.
+"""Spares runsc two waits for the kernel's RCU, of about 10 ms each.
 
 The kernel makes a process with several threads wait when it registers for membarrier, and when its
 table of descriptors grows. Go programs have several threads from the start.
@@ -6,17 +6,13 @@ table of descriptors grows. Go programs have several threads from the start.
 
 from __future__ import annotations
 
-import ctypes
 import errno
 import fcntl
 import os
-import struct
 from functools import cache
 
-from cloche.system import seccomp
+from cloche.system import seccomp, seccomp_unsafe
 
-_libc = ctypes.CDLL(None, use_errno=True)
-_PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _FILTER_MODE = 22, 38, 2
 _REGISTER_PRIVATE_EXPEDITED = 16
 WARNING = "MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED"
 
@@ -29,11 +25,7 @@ def refuse_membarrier_registration() -> None:
     use for it. When refused, it logs WARNING and goes on.
     """
     refusal = seccomp.Answer("membarrier", errno.EINVAL, 0, _REGISTER_PRIVATE_EXPEDITED)
-    code = ctypes.create_string_buffer(steps := seccomp.compile_filter([refusal]))
-    if os.geteuid():
-        _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    program = struct.pack("HP", len(steps) // seccomp.INSTRUCTION_BYTES, ctypes.addressof(code))
-    _libc.prctl(_PR_SET_SECCOMP, _FILTER_MODE, program, 0, 0)
+    seccomp_unsafe.put_on(seccomp.compile_filter([refusal]))
 
 
 @cache
