@@ -11,6 +11,7 @@ import cloche
 from cloche import Image, Sandbox, Secret, Snapshot, Volume
 from cloche.host.exports import COUNT, DATA, END, END_MARK, MAGIC, RUN, ZEROS
 
+from ..support.serving import as_root
 from . import making
 
 START = len(MAGIC) + COUNT.size
@@ -49,7 +50,7 @@ def as_runs(data):
 def test_an_export_runs_on_another_installation_and_holds_no_secret(
     engine, base, install, tmp_path
 ):
-    secret = Secret.set("token", "a value that stays at home", hosts=["api.example.com"])
+    secret = Secret.set("token", "a value that stays at home", host="api.example.com")
     volumes = {"/data": Volume.create("data", size_mib=16)}
     with Sandbox.create("base", env={"A": "b"}, secrets=["token"], volumes=volumes) as box:
         process = box.start(
@@ -124,6 +125,7 @@ def test_a_bad_export_is_refused_by_its_cause_and_leaves_nothing(base, shared, t
     assert os.listdir(shared.home.snapshots) == []
 
 
+@as_root
 def test_an_import_mounts_none_of_this_hosts_folders(install, busybox, tmp_path):
     (folder := tmp_path / "allowed").mkdir()
     install(f"pool.size = 0\nmounts.read_only = ['{folder}']")

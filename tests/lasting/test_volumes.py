@@ -5,6 +5,7 @@ import pytest
 import cloche
 from cloche import Sandbox, Volume
 
+from ..support.serving import as_root
 from ..support.waiting import eventually
 
 
@@ -87,11 +88,13 @@ def test_a_bad_place_is_refused_and_leaves_the_volume_free(shared, path):
     assert Sandbox.list() == Volume.list() == []
 
 
+@as_root
 def test_host_folders_are_mounted_only_as_the_operator_allows(install, tmp_path):
     seen, written, closed = (tmp_path / name for name in ("seen", "written", "closed"))
     for each in (seen, written, closed):
         each.mkdir()
         (each / "f").write_text(each.name)
+    written.chmod(0o777)
     (seen / "out").symlink_to(closed)
     install(f"pool.size = 0\nmounts.read_only = ['{seen}']\nmounts.writable = ['{written}']")
     for mount in (
@@ -115,6 +118,7 @@ def test_host_folders_are_mounted_only_as_the_operator_allows(install, tmp_path)
     assert not os.stat(written / "sh").st_mode & 0o6000 and not (written / "disk").exists()
 
 
+@as_root
 def test_saving_a_sandbox_repeats_none_of_its_writes_to_a_host_folder(install, tmp_path):
     (folder := tmp_path / "written").mkdir()
     (folder / "way").symlink_to(tmp_path / "elsewhere")
@@ -130,12 +134,13 @@ def test_saving_a_sandbox_repeats_none_of_its_writes_to_a_host_folder(install, t
     box.resume()
     size = log.stat().st_size
     eventually(lambda: log.stat().st_size > size)
+    assert b"Stopped" not in b"".join(chunk.data for chunk in shell.output(follow=False))
     box.stop()
     lines = log.read_text().split()
     assert lines == [str(number + 1) for number in range(len(lines))]
-    assert b"Stopped" not in b"".join(chunk.data for chunk in shell.output(follow=False))
 
 
+@as_root
 def test_a_microvm_refuses_a_host_folder_by_name(microvm, install, tmp_path):
     (folder := tmp_path / "seen").mkdir()
     install(f"pool.size = 0\nmounts.read_only = ['{folder}']")

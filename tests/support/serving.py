@@ -9,10 +9,13 @@ import sys
 import threading
 from pathlib import Path
 
+import pytest
+
 from .installation import CLOCHE, ROOT
 
 KEY = "a key for these tests"
 NOBODY = 65534
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount a host folder")
 
 
 @contextlib.contextmanager

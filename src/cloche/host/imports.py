@@ -73,7 +73,8 @@ async def opened(host: Host, file: Path, memory: bool) -> AsyncIterator[Imported
         except (BadImageError, ConfigError, InvalidArgumentError) as error:
             raise BadExportError(f"the export is not valid: {error.message}") from None
         except zstandard.ZstdError as error:
-            raise BadExportError(f"the export is not valid: {error}") from None
+            message = f"the export ends before its last part, or is badly compressed: {error}"
+            raise BadExportError(message) from None
         yield Imported(host, header, folder, image)
 
 
