@@ -43,7 +43,7 @@ def test_systemd_takes_the_unit(shared):
 
 
 @pytest.mark.slow
-def test_a_backup_serves_as_a_home_with_all_that_was_there(private, tmp_path, monkeypatch):
+def test_a_backup_serves_as_a_home_with_all_that_was_there(private, tmp_path):
     volume = Volume.create("data", size_mib=16)
     box, stopped = Sandbox.create(name="live", volumes={"/data": volume}), Sandbox.create()
     start_counter(box)
@@ -62,7 +62,6 @@ def test_a_backup_serves_as_a_home_with_all_that_was_there(private, tmp_path, mo
     back = Sandbox.get("live")
     assert (count(back), back.files.read("/data/f")) == (2, b"in a volume")
     assert stopped.files.read("work") == Sandbox.create(snapshot="saved").files.read("work")
-    shutil.rmtree(private.home.assets / "images")
 
 
 def test_a_snapshot_of_the_first_format_is_used_as_any_other(box, shared):
