@@ -22,7 +22,7 @@ from cloche.system.tasks import Tasks, all_settled
 
 T = TypeVar("T")
 Make = Callable[[list[str]], Awaitable[dict[str, object] | None]]
-_POLL = 0.02
+_POLL, _RETRY = 0.02, 1
 
 
 @dataclass(frozen=True)
@@ -227,6 +227,19 @@ class Registry:
         with contextlib.suppress(DiskFullError):
             await self.move([row_id], "deleting", False, **values)
         await self._free(row_id)
+        try:
+            await self._remove_row(row_id, values)
+        except DiskFullError:
+            self.tasks.spawn(self._remove_row_later(row_id, values))
+            raise
+
+    async def _remove_row_later(self, row_id: str, values: Mapping[str, object]) -> None:
+        while True:
+            await asyncio.sleep(_RETRY)
+            with contextlib.suppress(DiskFullError):
+                return await self._remove_row(row_id, values)
+
+    async def _remove_row(self, row_id: str, values: Mapping[str, object]) -> None:
         removal = self._table.delete().where(self._table.c.id == row_id).returning(self._table)
 
         def remove(connection: sa.Connection) -> None:
