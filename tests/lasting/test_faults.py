@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -117,10 +118,11 @@ def trial(engine, private, tmp_path, monkeypatch):
             yield Trial(home := Path(f"/proc/{loop.pid}/cwd"), orders)
             assert "Traceback" not in (home / "server.log").read_text()
         finally:
-            eventually(is_serving)
-            delete_all()
-            Connection().call("POST", "/v1/server/stop")
-            loop.wait(60)
+            pid = eventually(is_serving)["pid"]
+            try:
+                delete_all()
+            finally:
+                os.kill(pid, signal.SIGTERM)
     assert not list(with_argument(str(private.home.root)))
 
 

@@ -9,7 +9,7 @@ from ..support.counter import count, start_counter
 from ..support.waiting import read_until, state_of
 
 BEFORE = r"""
-set -e; mkdir -p w/old; cd w
+set -e; sudo true; mkdir -p w/old; cd w
 seq 20 > text; echo same > same; echo x > mode; echo x > old/f; printf 'a\0' > binary
 """
 AFTER = r"""

@@ -144,5 +144,5 @@ def test_saving_a_sandbox_repeats_none_of_its_writes_to_a_host_folder(install, t
 def test_a_microvm_refuses_a_host_folder_by_name(microvm, install, tmp_path):
     (folder := tmp_path / "seen").mkdir()
     install(f"pool.size = 0\nmounts.read_only = ['{folder}']")
-    with pytest.raises(cloche.UnsupportedError, match="host folder"):
+    with pytest.raises(cloche.UnsupportedError, match="folder of the host"):
         Sandbox.create(volumes={"/seen": {"folder": str(folder)}})

@@ -102,7 +102,7 @@ def test_after_a_reboot_a_sandbox_comes_back_from_its_last_save_or_says_it_was_l
     assert (paused.state, paused.files.read("work")) == ("paused", b"kept")
     assert (unsaved.state, unsaved.end_reason) == ("failed", "lost")
     assert next(lost.output()).data.startswith(b"listening")
-    with pytest.raises(cloche.WrongStateError, match=r"lost|restart"):
+    with pytest.raises(cloche.WrongStateError, match="reboot"):
         unsaved.resume()
     delete_all()
     assert private.leftovers(machines) == []

@@ -37,7 +37,7 @@ class Factory:
             machine = await engine.prepare(self._spec(makeup))
         try:
             # Without a turn: a guest that is slow to be saved must not hold up other sandboxes.
-            await written
+            await asyncio.shield(written)
             async with self._turns:
                 await machine.load(checkpoint)
         except BaseException:

@@ -162,7 +162,7 @@ class Host:
             self.pools.check_room(len(child_ids), makeup, folder / MEMORY)
 
         async def child(key: str, folder: Path, saved: Awaitable[None]) -> None:
-            guest = await self._factory.restore(makeup, folder / MEMORY, asyncio.shield(saved))
+            guest = await self._factory.restore(makeup, folder / MEMORY, saved)
             await self._begin(key, guest, makeup, env, folder / PROCESSES)
 
         with self.capacity.admit(child_ids, makeup.size):
