@@ -111,9 +111,9 @@ class Registry:
             raise InvalidArgumentError("the cursor is not from this list")
         ids = self._table.c.id
         query = sa.select(self._table).where(self._table.c.team_id == caller.team_id, *conditions)
-        rows = await self._store.read(
-            query.where(ids > (after or "")).order_by(ids).limit(limit + 1)
-        )
+        # Given a range of ids, SQLite scans it, however few rows the other conditions name.
+        query = query.where(ids > after) if after else query
+        rows = await self._store.read(query.order_by(ids).limit(limit + 1))
         return rows[:limit], rows[limit - 1].id if len(rows) > limit else None
 
     async def on_this_host(self) -> list[Row]:
