@@ -126,8 +126,8 @@ def test_saving_a_sandbox_repeats_none_of_its_writes_to_a_host_folder(install, t
     with pytest.raises(cloche.UnsupportedError, match="does not allow"):
         Sandbox.create(volumes={"/out": {"folder": str(tmp_path / "elsewhere")}})
     box = Sandbox.create(volumes={"/out": {"folder": str(folder), "read_only": False}})
-    shell = box.start("bash --norc", pty=True, user="root")
-    shell.write("sh -c 'i=0; while :; do echo $((i += 1)) >> /out/log; done'\n")
+    shell = box.start("bash --norc", pty=True)
+    shell.write("sudo sh -c 'i=0; while :; do echo $((i += 1)) >> /out/log; done'\n")
     eventually((log := folder / "log").exists)
     box.snapshot()
     box.pause()

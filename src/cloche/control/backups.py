@@ -11,8 +11,6 @@ from cloche.control.store import Store
 from cloche.control.turns import Turns
 from cloche.errors import (
     ClocheError,
-    EngineError,
-    GuestError,
     SandboxEndedError,
     SandboxNotFoundError,
 )
@@ -34,7 +32,7 @@ async def back_up(
         if sandbox and sandbox.record.state == "running":
             try:
                 await host.resting.save(sandbox, await saving.earlier(key))
-            except (SandboxEndedError, GuestError, EngineError):
+            except ClocheError:
                 unsaved.append(key)
         await backup.stage_sandbox(host.home, stage, key)
 

@@ -158,7 +158,7 @@ class States:
                 return True
             go_back = self._host.resting.go_back
             for folder, about in await self._saving.last_states(sandbox):
-                for memory in (True, False):
+                for memory in (True, False) if about.has_files else (True,):
                     with contextlib.suppress(SnapshotUnusableError):
                         async with self._followed(sandbox, recovered_from=about.taken):
                             await go_back(sandbox, folder, memory, "recovered", about.makeup)

@@ -81,7 +81,9 @@ class Children:
             if not pid:
                 break
             if pid in self._watchers and os.WIFSTOPPED(status):
-                self._watchers[pid][1]()
+                # SIGSTOP is no user's Ctrl-Z, and may be that of a standstill.
+                if os.WSTOPSIG(status) != signal.SIGSTOP:
+                    self._watchers[pid][1]()
             elif pid in self._watchers:
                 self._watchers.pop(pid)[0](os.waitstatus_to_exitcode(status))
         # A parent that was killed in the middle of a fork leaves a child that the kill never saw.

@@ -25,10 +25,11 @@ class Folders:
 
     def check(self, text: str, read_only: bool) -> HostFolder:
         """Asked each time that a machine starts, since the engine opens the path anew."""
-        writable = [each.resolve() for each in self._settings.writable]
+        listed = self._settings.writable
+        writable = [each.resolve() for each in listed if not set(listed) & set(each.parents)]
         allowed = [
             each.resolve()
-            for each in (*self._settings.writable, *self._settings.read_only * read_only)
+            for each in (*listed, *self._settings.read_only * read_only)
             if not any(it.is_relative_to(top) for it in _on_the_way_to(each) for top in writable)
         ]
         path = Path(os.path.realpath(text))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import logging
 import secrets
 import time
 from collections.abc import AsyncIterator
@@ -32,7 +33,6 @@ from cloche.system.storage import (
     dump_record,
     flush,
     link_tree,
-    read_record,
     remove_tree,
     write_file,
 )
@@ -43,6 +43,7 @@ from cloche.wire import frames
 RECORD, SAVED = "sandbox.json", "saved."
 MEMORY, PROCESSES = "memory", "processes"
 Rest = Literal["paused", "stopped"]
+log = logging.getLogger(__name__)
 
 
 class SandboxRecord(Record):
@@ -233,16 +234,19 @@ class Sandbox:
         async def work() -> None:
             try:
                 await in_saving_thread(lambda: self._save(record))
-            except BaseException:
-                # If only the last flush has failed, the record on disk is the new one.
-                with contextlib.suppress(OSError, ClocheError):
-                    self.record = read_record(SandboxRecord, self.folder / RECORD)
-                if saved and saved != self.saved:
-                    await remove_tree(saved)
-                raise
+            except BaseException as error:
+                if not self._is_on_disk(record):
+                    await remove_tree(saved) if saved else None
+                    raise
+                log.error("%s has changed, but that may not be safe on disk: %r", self.id, error)
             self.record = record
 
         await to_its_end(work())
+
+    def _is_on_disk(self, record: SandboxRecord) -> bool:
+        with contextlib.suppress(OSError):
+            return (self.folder / RECORD).read_text() == _text_of(record)
+        return False
 
     async def make_durable(self) -> None:
         """So that it is still there to come back from what it is about to save."""
@@ -277,5 +281,8 @@ class Sandbox:
 
     def _save(self, record: SandboxRecord) -> None:
         """With nothing saved, there is nothing that a power cut could spare."""
-        text = dump_record(record.model_copy(update={"format": 2}))
-        write_file(self.folder / RECORD, text, durable=bool(record.saved))
+        write_file(self.folder / RECORD, _text_of(record), durable=bool(record.saved))
+
+
+def _text_of(record: SandboxRecord) -> str:
+    return dump_record(record.model_copy(update={"format": 2}))

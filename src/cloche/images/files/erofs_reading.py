@@ -21,7 +21,7 @@ _COMPACT = struct.Struct("<HHH2xI4xI4xHH4x")
 _EXTENDED = struct.Struct("<HHH2xQI4xIIQ24x")
 _NAME = struct.Struct("<QH2x")
 _PLAIN, _WITH_INLINE_TAIL = 0, 2
-_MAX_FOLDER, _MAX_LISTED = 64 << 20, 256 << 20
+_MAX_FOLDER, _MAX_LISTED, _MAX_NAME = 64 << 20, 256 << 20, 255
 _KEPT = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK, stat.S_IFIFO)
 
 
@@ -43,7 +43,8 @@ class _Reader:
         self._block = 1 << bits
         self._inodes_at = first_block << bits
         self._files: dict[int, Node] = {}
-        self._names_left, self._size = 2 * MAX_FILES, os.fstat(fd).st_size
+        # An imported image is a stranger's, whose folders may hold each other. Each has two dots.
+        self._names_left, self._size = 4 * MAX_FILES, os.fstat(fd).st_size
         self._bytes_left = _MAX_LISTED
 
     def folder_at(self, path: str) -> Node:
@@ -53,10 +54,6 @@ class _Reader:
         return self._with_all_below(number)
 
     def _with_all_below(self, number: int) -> Node:
-        # An imported image is a stranger's, and its folders may hold each other.
-        self._names_left -= 1
-        if self._names_left < 0:
-            raise ValueError
         if node := self._files.get(number):
             return node
         stop_if_abandoned()
@@ -96,5 +93,8 @@ class _Reader:
             rows = list(_NAME.iter_unpack(block[: _NAME.unpack_from(block)[1]]))
             ends = [*(begin for _, begin in rows[1:]), len(block)]
             for (number, begin), end in zip(rows, ends, strict=True):
-                if (name := block[begin:end].partition(b"\0")[0]) not in (b".", b".."):
+                name, self._names_left = block[begin:end].partition(b"\0")[0], self._names_left - 1
+                if end <= begin or len(name) > _MAX_NAME or self._names_left < 0:
+                    raise ValueError
+                if name not in (b".", b".."):
                     yield name.decode(errors="surrogateescape"), number
