@@ -13,7 +13,13 @@ from pathlib import Path
 from typing import Literal
 
 from cloche.engines.interface import Machine
-from cloche.errors import ClocheError, EngineError, ServerUnavailableError, UnsupportedError
+from cloche.errors import (
+    ClocheError,
+    EngineError,
+    SandboxEndedError,
+    ServerUnavailableError,
+    UnsupportedError,
+)
 from cloche.host.activity import Activity, Noticed
 from cloche.host.channel import Message, Stream
 from cloche.host.commands import Commands, Interrupted
@@ -115,7 +121,7 @@ class Sandbox:
 
     def furnish_soon(self) -> None:
         async def work(guest: Guest) -> None:
-            with contextlib.suppress(Interrupted):
+            with contextlib.suppress(Interrupted, SandboxEndedError):
                 await furnish(guest, self._furnishing)
 
         self._tasks.spawn(work(self.guest))
