@@ -97,12 +97,15 @@ def test_making_one_stops_with_its_client_or_its_server(private, busybox):
     argv = [CLOCHE, "template", "create", "never", "--image=base", "--start=sleep 600"]
     for end in (lambda: None, lambda: private.cli("server", "stop")):
         with subprocess.Popen(argv, env=private.env) as client:
-            eventually(lambda: any(box.processes() for box in Sandbox.list()))
-            client.send_signal(signal.SIGSTOP)
-            end()
-            client.kill()
+            try:
+                eventually(lambda: any(box.processes() for box in Sandbox.list()))
+                client.send_signal(signal.SIGSTOP)
+                end()
+            finally:
+                client.kill()
         eventually(lambda: not private.machines(), 8)
-    assert Template.list() == Sandbox.list() == []
+        eventually(lambda: not Sandbox.list(), 8)
+    assert Template.list() == []
 
 
 def test_a_code_gives_another_team_its_own_copy(private, busybox, monkeypatch):
