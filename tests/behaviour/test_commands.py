@@ -165,6 +165,7 @@ def test_the_default_image_has_its_tools(engine):
     )
 
 
+@pytest.mark.slow
 def test_kill_ends_a_tree_that_is_in_the_middle_of_forking(engine, install):
     install("pool.size = 0\nlimits.processes = 64")
     for _ in range(6):

@@ -31,6 +31,7 @@ def test_running_out_of_memory_kills_the_greedy_command_alone_and_says_so(small)
     assert bystander.wait().exit_code == 0
 
 
+@pytest.mark.slow
 def test_files_take_disk_and_not_memory(engine):
     box = Sandbox.create(memory_mib=128)
     box.run("head -c 700M /dev/zero > /tmp/large && cksum /tmp/large", check=True)

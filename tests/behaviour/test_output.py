@@ -44,6 +44,7 @@ def test_a_reader_gets_all_of_more_output_than_is_kept(box):
     assert box.run("sha256sum /tmp/copy").stdout.startswith(digest)
 
 
+@pytest.mark.slow
 def test_a_flood_with_no_reader_is_cut_and_stalls_nothing(box, shared):
     flood = box.start("yes | head -c 300M; echo end")
     assert box.run("echo beside it").stdout == "beside it\n"
@@ -69,6 +70,7 @@ def test_a_sandbox_that_ends_gives_an_error_and_keeps_the_output(box, sabotage):
     assert (result.stdout, result.exit_code) == ("done\n", 5)
 
 
+@pytest.mark.slow
 def test_300_streams_at_once_all_make_progress(engine):
     async def echo(process, everyone):
         output = process.output()
