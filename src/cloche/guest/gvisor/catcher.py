@@ -56,13 +56,14 @@ class GvisorCatcher(catcher.Catcher):
         """The redirections are lost, so no reset from the agent's sockets reaches a program's.
 
         A stray segment makes each say where it stands, and the kernel answers that with a reset.
+        It carries a byte, since the kernel limits how often it answers an empty one.
         """
         for line in (read("/proc/net/tcp") + read("/proc/net/tcp6")).decode().splitlines():
             if (words := line.split())[0] != "sl":
                 (near, near_port), (far, far_port) = map(_end, words[1:3])
                 if self.is_outside(far):
                     stray = struct.pack("!HH8xBBH4x", far_port, near_port, 5 << 4, _ACK, 1)
-                    self.inject(packets.build(far, near, packets.TCP, stray))
+                    self.inject(packets.build(far, near, packets.TCP, stray + b"\0"))
 
 
 def _end(word: str) -> tuple[bytes, int]:
