@@ -56,6 +56,7 @@ def test_full_shared_memory_leaves_room_for_commands(small):
     assert small.run("sleep 0.3; rm /dev/shm/all").exit_code == 0
 
 
+@pytest.mark.slow
 def test_a_fork_bomb_is_held_and_can_be_ended(engine, install):
     install("pool.size = 0\nlimits.processes = 128")
     box, neighbour = Sandbox.create(memory_mib=512), Sandbox.create()

@@ -37,6 +37,7 @@ def test_output_arrives_while_the_command_runs(box):
     assert [chunk.data for chunk in process.output(follow=False)] == [b"first\n"]
 
 
+@pytest.mark.slow
 def test_a_reader_gets_all_of_more_output_than_is_kept(box):
     result = box.run("head -c 100M /dev/urandom | tee /tmp/copy")
     digest = hashlib.sha256(result.stdout_bytes).hexdigest()

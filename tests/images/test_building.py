@@ -337,6 +337,7 @@ def test_over_rest_the_upload_has_the_dockerfile_and_its_links_lead_nowhere(base
     )
 
 
+@pytest.mark.slow
 def test_a_built_in_image_can_be_extended(shared, build):
     text = "FROM default\nRUN id -un > /who && echo '#own' >> /etc/ssl/certs/ca-certificates.crt\n"
     image = build(text + "RUN python3 -c \"import os; os.setxattr('/who', 'user.a', b'b')\"")

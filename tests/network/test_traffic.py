@@ -114,6 +114,7 @@ print(sum(map(works, peers)))
 """
 
 
+@pytest.mark.slow
 def test_a_thousand_connections_hold(make):
     box = make("api.test")
     assert box.run(["python3", "-c", MANY, "1000"], check=True).stdout == "1000\n"

@@ -185,6 +185,7 @@ def test_a_damaged_template_is_made_again(engine, private):
     assert list(codes) == [0, 0, 0]
 
 
+@pytest.mark.slow
 def test_a_time_out_fires_while_no_server_reads_the_output(engine, private):
     box = Sandbox.create()
     process = box.start("sleep 0.5; head -c 3M /dev/zero & sleep 4; touch late", timeout=2.5)
