@@ -105,7 +105,7 @@ def test_making_one_stops_with_its_client_or_its_server(private, busybox):
                 client.kill()
         eventually(lambda: not private.machines(), 8)
         eventually(lambda: not Sandbox.list(), 8)
-    assert Template.list() == []
+    assert Template.list() == Sandbox.list() == []
 
 
 def test_a_code_gives_another_team_its_own_copy(private, busybox, monkeypatch):

@@ -9,11 +9,7 @@ from cloche.control.sandbox_rows import SandboxRows
 from cloche.control.saving import Saving
 from cloche.control.store import Store
 from cloche.control.turns import Turns
-from cloche.errors import (
-    ClocheError,
-    SandboxEndedError,
-    SandboxNotFoundError,
-)
+from cloche.errors import ClocheError, SandboxEndedError, SandboxNotFoundError
 from cloche.host import backup
 from cloche.host.host import Host
 

@@ -242,7 +242,8 @@ class Sandbox:
                 await in_saving_thread(lambda: self._save(record))
             except BaseException as error:
                 if not self._is_on_disk(record):
-                    await remove_tree(saved) if saved else None
+                    if saved:
+                        await remove_tree(saved)
                     raise
                 log.error("%s has changed, but that may not be safe on disk: %r", self.id, error)
             self.record = record

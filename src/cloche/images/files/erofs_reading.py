@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cloche.errors import BadImageError
-from cloche.images.files.tree import MAX_FILES, Extent, Node
+from cloche.images.files.tree import MAX_FILES, MAX_NAME, Extent, Node
 from cloche.system.threads import stop_if_abandoned
 
 _MAGIC, _SUPERBLOCK_AT, _SLOT = 0xE0F5E1E2, 1024, 32
@@ -21,7 +21,7 @@ _COMPACT = struct.Struct("<HHH2xI4xI4xHH4x")
 _EXTENDED = struct.Struct("<HHH2xQI4xIIQ24x")
 _NAME = struct.Struct("<QH2x")
 _PLAIN, _WITH_INLINE_TAIL = 0, 2
-_MAX_FOLDER, _MAX_LISTED, _MAX_NAME = 64 << 20, 256 << 20, 255
+_MAX_FOLDER, _MAX_LISTED = 64 << 20, 256 << 20
 _KEPT = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK, stat.S_IFIFO)
 
 
@@ -93,8 +93,9 @@ class _Reader:
             rows = list(_NAME.iter_unpack(block[: _NAME.unpack_from(block)[1]]))
             ends = [*(begin for _, begin in rows[1:]), len(block)]
             for (number, begin), end in zip(rows, ends, strict=True):
-                name, self._names_left = block[begin:end].partition(b"\0")[0], self._names_left - 1
-                if end <= begin or len(name) > _MAX_NAME or self._names_left < 0:
+                name = block[begin:end].partition(b"\0")[0]
+                self._names_left -= 1
+                if end <= begin or len(name) > MAX_NAME or self._names_left < 0:
                     raise ValueError
                 if name not in (b".", b".."):
                     yield name.decode(errors="surrogateescape"), number

@@ -11,7 +11,7 @@ from cloche.errors import BadImageError, LimitError
 from cloche.system.threads import stop_if_abandoned
 
 MAX_FILES, MAX_DEPTH = 1_000_000, 256
-_MAX_LINKS_FOLLOWED, _MAX_NAME, _MAX_PATH = 40, 255, 4000
+_MAX_LINKS_FOLLOWED, MAX_NAME, _MAX_PATH = 40, 255, 4000
 _PIECE = 1 << 20
 
 
@@ -165,7 +165,7 @@ class Tree:
         if self._added >= MAX_FILES:
             raise LimitError(f"the image has more than {MAX_FILES} files")
         raw = (path := "/".join(parts)).encode(errors="surrogateescape")
-        is_long = len(raw) > _MAX_NAME and max(map(len, raw.split(b"/"))) > _MAX_NAME
+        is_long = len(raw) > MAX_NAME and max(map(len, raw.split(b"/"))) > MAX_NAME
         if is_long or len(raw) > _MAX_PATH or len(parts) > MAX_DEPTH:
             raise BadImageError(f"the path {path[:200]!r} is too long or too deep")
 
