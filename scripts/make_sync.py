@@ -16,6 +16,8 @@ RENAMES = {
     **{f"Async{name}": name for name in ("Sandbox", "Snapshot", "Process", "Files", "Watch")},
     **{f"Async{name}": name for name in ("Connection", "Network", "Secret", "Secrets")},
     **{f"Async{name}": name for name in ("Image", "Template", "Volume", "Events", "Webhook")},
+    **{f"Async{name}": name for name in ("Ports", "Previews", "Terminal", "Tunnel", "SshKey")},
+    **{f"Async{name}": name for name in ("Forward", "Socket")},
     "AsyncHTTPTransport": "HTTPTransport",
     "_async": "_sync",
     "aclose": "close",

@@ -89,6 +89,11 @@ class WebhookNotFoundError(NotFoundError):
     default_hint = "`cloche webhook ls` lists the webhooks."
 
 
+class SshKeyNotFoundError(NotFoundError):
+    code = "ssh_key_not_found"
+    default_hint = "`cloche ssh-key ls` lists the keys."
+
+
 class ProcessNotFoundError(NotFoundError):
     code = "process_not_found"
     default_hint = "`box.processes()` and `cloche show BOX` list the commands."
@@ -187,6 +192,11 @@ class DiskFullError(ClocheError):
 class GuestError(ClocheError):
     code, status = "guest_error", 502
     default_hint = "The sandbox is not behaving. If it stays so, delete it."
+
+
+class NotListeningError(ClocheError):
+    code, status = "not_listening", 502
+    default_hint = "Start the server in the sandbox, on 127.0.0.1, ::1 or all addresses."
 
 
 class EngineError(ClocheError):

@@ -21,6 +21,7 @@ class Home:
         self.kvm_verdict = root / "kvm.json"
         self.secrets_key = root / "secrets-key.json"
         self.gateway = root / "gateway"
+        self.entrances = root / "entrances"
         self.assets = root / "assets"
         self.images = root / "images"
         self.build_cache = root / "build-cache"

@@ -126,6 +126,59 @@ class NetworkEntry(_Judged):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Link:
+    """A browser or curl opens `url`. A program sends `headers` to paths under `base_url`."""
+
+    url: str
+    base_url: str
+    headers: dict[str, str]
+    token: str
+    expires_at: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preview:
+    """`url` holds no token."""
+
+    port: int
+    url: str
+    public: bool
+    as_localhost: bool
+    created: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublishedPort:
+    """Clients connect to `host` and `host_port`. `error` says why a restart could not open it."""
+
+    port: int
+    host: str
+    host_port: int
+    dedicated: Literal["ipv4", "ipv6"] | None
+    allow_from: list[str]
+    created: float
+    error: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SshServer:
+    """`port` is None until there is a key or a certificate to use it, or the operator sets it."""
+
+    host: str
+    port: int | None
+    host_key: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class SshCertificate(SshServer):
+    """`certificate` goes in the file KEY-cert.pub, and `user` is the name to log in with."""
+
+    certificate: str
+    user: str
+    expires_at: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Pruned:
     """The names or ids of the images that went, and the bytes of those and of cached steps."""
 

@@ -6,22 +6,28 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastapi import Depends, FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
+from fastapi.exceptions import RequestValidationError, WebSocketRequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
 
+from cloche.api.entrances import Entrances
 from cloche.api.gate import Gate
 from cloche.api.native import (
     events,
     files,
     images,
     network,
+    ports,
+    previews,
     processes,
     sandboxes,
     secrets,
     server,
     snapshots,
+    ssh,
     states,
     templates,
+    terminals,
     volumes,
 )
 from cloche.api.responses import Problem, problem
@@ -48,7 +54,7 @@ class _App(FastAPI):
         return document
 
 
-def make_app(plane: ControlPlane, supervisor: server.Supervisor) -> FastAPI:
+def make_app(plane: ControlPlane, entrances: Entrances, supervisor: server.Supervisor) -> FastAPI:
     app = _App(
         title="Cloche",
         version=__version__,
@@ -57,12 +63,20 @@ def make_app(plane: ControlPlane, supervisor: server.Supervisor) -> FastAPI:
         redirect_slashes=False,
         dependencies=[Depends(_refuse_unknown_parameters)],
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers={RequestValidationError: _on_invalid, HTTPException: _on_http_error},
+        exception_handlers={
+            RequestValidationError: _on_invalid,
+            WebSocketRequestValidationError: _on_invalid,
+            HTTPException: _on_http_error,
+        },
     )
-    app.state.plane, app.state.supervisor = plane, supervisor
+    app.state.plane, app.state.entrances, app.state.supervisor = plane, entrances, supervisor
     for module in (
         processes,
+        terminals,
         files,
+        previews,
+        ports,
+        ssh,
         sandboxes,
         states,
         network,
@@ -79,7 +93,7 @@ def make_app(plane: ControlPlane, supervisor: server.Supervisor) -> FastAPI:
     return app
 
 
-async def _refuse_unknown_parameters(request: Request) -> None:
+async def _refuse_unknown_parameters(request: HTTPConnection) -> None:
     """A misspelt filter must not list everything."""
     known = {each.alias for each in request.scope["route"].dependant.query_params}
     if unknown := request.query_params.keys() - known:
@@ -87,7 +101,7 @@ async def _refuse_unknown_parameters(request: Request) -> None:
         raise InvalidArgumentError(f"{min(unknown)[:80]!r} is not a query parameter", hint)
 
 
-async def _on_invalid(request: Request, error: RequestValidationError) -> Response:
+async def _on_invalid(request: HTTPConnection, error: RequestValidationError) -> Response:
     complaints, errors = [], error.errors()[:10]
     for each in errors:
         if each["type"].endswith("_type") and _has_a_better_branch(each, errors):

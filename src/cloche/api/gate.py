@@ -13,8 +13,9 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cloche.api.responses import problem
+from cloche.api.websockets import key_in
 from cloche.control.access import Access, Caller
-from cloche.errors import ClocheError
+from cloche.errors import ClocheError, NotFoundError
 from cloche.system.storage import full_disk_explained
 
 MAX_BODY = 8 << 20
@@ -30,10 +31,12 @@ class Gate:
         self._app, self._access = app, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, received = False, 0
+        started, received, method = False, 0, scope.get("method", "GET")
 
         async def noting_start(message: Message) -> None:
             nonlocal started
+            if message["type"] == "websocket.close" and not started:
+                raise NotFoundError(f"{scope['path'][:200]!r} is not a WebSocket's route")
             started = True
             await send(message)
 
@@ -48,7 +51,7 @@ class Gate:
             async with contextlib.AsyncExitStack() as scope["cleanup"]:
                 if scope["path"] not in _OPEN_TO_ALL:
                     scope["caller"] = await self._identify(scope)
-                is_upload = _UPLOAD.fullmatch(f"{scope['method']} {scope['path']}")
+                is_upload = _UPLOAD.fullmatch(f"{method} {scope['path']}")
                 source = receive if is_upload else within_limit
                 with full_disk_explained():
                     await self._app(scope, source, noting_start)
@@ -56,15 +59,15 @@ class Gate:
             pass
         except Exception as error:
             if not isinstance(error, ClocheError):
-                log.exception("%s %r failed", scope["method"], scope["path"])
+                log.exception("%s %r failed", method, scope["path"])
                 error = ClocheError("the server failed")
             if not started:
-                await problem(error)(scope, receive, send)
+                with contextlib.suppress(OSError):
+                    await problem(error)(scope, receive, send)
 
     async def _identify(self, scope: Scope) -> Caller:
         if scope.get("on_own_socket"):
             # The operator need not restart the server in order to allow it.
             allowed = Headers(scope=scope).get("cloche-allow-emulation") == "1"
             return dataclasses.replace(self._access.operator, may_emulate=allowed)
-        scheme, _, key = Headers(scope=scope).get("authorization", "").partition(" ")
-        return await self._access.identify(key.strip() if scheme.lower() == "bearer" else None)
+        return await self._access.identify(key_in(scope))

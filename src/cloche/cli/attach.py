@@ -13,9 +13,10 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from cloche import Chunk, ClocheError, Process, Sandbox
+from cloche import Chunk, ClocheError, Process, Sandbox, Terminal
 from cloche.cli.display import note, print_json
 
+_LEAVE, _INTERRUPT = b"\x1d", b"\x03"
 _WHY = {
     "timeout": "the command ran past its time-out, and was killed",
     "out_of_memory": "the command ran out of memory, and was killed",
@@ -48,6 +49,37 @@ def run_attached(
         note(why)
     assert process.exit_code is not None
     return process.exit_code
+
+
+def view(terminal: Terminal, read_only: bool) -> int:
+    """Returns the command's exit code, or 0 if it is left running."""
+
+    def fit(*_: object) -> None:
+        _in_thread(lambda: terminal.resize(*reversed(shutil.get_terminal_size())))
+
+    def type_on() -> None:
+        with contextlib.suppress(OSError):
+            while data := os.read(0, 1 << 16):
+                typed, leaves, _ = data.partition(_LEAVE)
+                if typed and not read_only:
+                    terminal.write(typed)
+                if leaves or (read_only and _INTERRUPT in data):
+                    terminal.close()
+                    return
+
+    with _raw_terminal() if os.isatty(0) else contextlib.nullcontext():
+        if os.isatty(1) and not read_only:
+            fit()
+            if sys.platform != "win32":
+                signal.signal(signal.SIGWINCH, fit)
+        _in_thread(type_on)
+        for data in terminal:
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+    if terminal.exit_code is None:
+        print(file=sys.stderr)
+        note(f"{terminal.process_id} is still running")
+    return terminal.exit_code or 0
 
 
 def show(chunk: Chunk) -> None:

@@ -13,7 +13,7 @@ from typer import Argument, Option
 from cloche import InvalidArgumentError, PathNotFoundError, ProcessNotFoundError, Sandbox
 from cloche.cli import options as flags
 from cloche.cli import policies, upkeep
-from cloche.cli.attach import run_attached, show
+from cloche.cli.attach import run_attached, show, view
 from cloche.cli.display import print_json
 
 app = typer.Typer()
@@ -123,6 +123,22 @@ def shell(
         if sandbox is None:
             box.delete()
     raise typer.Exit(code)
+
+
+@app.command()
+def attach(
+    sandbox: flags.Box,
+    process: ProcessId = None,
+    read_only: Annotated[bool, Option("--read-only", help="Watch, and type nothing.")] = False,
+) -> None:
+    """Join a terminal that is running, with its scrollback. Ctrl-] leaves it running."""
+    box = Sandbox.get(sandbox)
+    running = (each for each in box.processes() if each.state == "running" and each._info["pty"])
+    if not (found := [box.process(process)] if process else list(running)):
+        hint = "Start one with `cloche shell BOX`, or `cloche exec --detach --tty BOX bash`."
+        raise ProcessNotFoundError("no terminal is running in this sandbox", hint)
+    with found[-1].attach(read_only=read_only) as terminal:
+        raise typer.Exit(view(terminal, read_only))
 
 
 @app.command()

@@ -13,9 +13,12 @@ from cloche.cli import (
     images,
     network,
     operate,
+    ports,
+    previews,
     sandboxes,
     secrets,
     snapshots,
+    ssh,
     states,
     templates,
     volumes,
@@ -33,13 +36,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (commands, sandboxes, states, copy, events, operate):
+for module in (commands, sandboxes, states, copy, previews, ports, ssh, events, operate):
     app.add_typer(module.app)
 app.add_typer(snapshots.app, name="snapshot")
 app.add_typer(volumes.app, name="volume")
 app.add_typer(images.app, name="image")
 app.add_typer(templates.app, name="template")
 app.add_typer(network.app, name="net")
+app.add_typer(previews.preview, name="preview")
+app.add_typer(ports.port, name="port")
+app.add_typer(ssh.key, name="ssh-key")
 app.add_typer(secrets.app, name="secret")
 app.add_typer(events.webhook, name="webhook")
 app.add_typer(operate.server, name="server")

@@ -11,6 +11,7 @@ from typer.core import TyperCommand, TyperOption
 from cloche import InvalidArgumentError
 
 Box = Annotated[str, Argument(help="A sandbox's id or name.")]
+Port = Annotated[int, Argument(metavar="PORT", help="A port inside the sandbox.")]
 Words = Annotated[list[str] | None, Argument(help="The program and its arguments, after --.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 

@@ -45,6 +45,9 @@ class Endpoint:
             )
         return cls("http://cloche", home=home.root)
 
+    def headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
+
     def transport_options(self) -> dict[str, Any]:
         # Each open stream holds a connection, so their number is not capped.
         limits = httpx.Limits(

@@ -35,6 +35,12 @@ def segment(reference: str) -> str:
     return quote(reference.replace("/", "%2F"), safe="", errors="replace").replace(".", "%2E")
 
 
+def port_segment(port: int) -> str:
+    if type(port) is not int or not 0 < port < 65536:
+        raise InvalidArgumentError(f"{port!r} is not a port", "Give a number from 1 to 65535.")
+    return str(port)
+
+
 def target(path: str, query: Mapping[str, object]) -> str:
     given = {key: value for key, value in query.items() if value is not None}
     try:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Hashable, Iterable, Iterator
 from os import getpid
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cloche.client.messages import as_bytes
 
@@ -27,6 +28,20 @@ class SyncRunner:
     @staticmethod
     def shielded() -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
+
+    @staticmethod
+    def lock() -> contextlib.AbstractContextManager[object]:
+        return threading.Lock()
+
+    @staticmethod
+    def websocket(uri: str, **options: Any) -> Any:
+        from websockets.sync import client
+
+        return (client.unix_connect if "path" in options else client.connect)(uri=uri, **options)
+
+    @staticmethod
+    def receive(websocket: Any, timeout: float | None) -> Any:
+        return websocket.recv(timeout)
 
     @staticmethod
     def owner() -> Hashable:
@@ -68,6 +83,31 @@ class AsyncRunner:
         import anyio
 
         return anyio.CancelScope(shield=True)
+
+    @staticmethod
+    def lock() -> contextlib.AbstractAsyncContextManager[object]:
+        import asyncio
+
+        return asyncio.Lock()
+
+    @staticmethod
+    async def websocket(uri: str, **options: Any) -> Any:
+        import asyncio
+
+        from websockets.asyncio import client
+
+        opening = (client.unix_connect if "path" in options else client.connect)(uri=uri, **options)
+        try:
+            return await opening
+        except asyncio.TimeoutError:
+            raise TimeoutError("timed out") from None
+
+    @staticmethod
+    async def receive(websocket: Any, timeout: float | None) -> Any:
+        import anyio
+
+        with anyio.fail_after(timeout):
+            return await websocket.recv()
 
     @staticmethod
     def owner() -> Hashable:

@@ -21,5 +21,7 @@ ENTERED_FROM: dict[str, dict[str, tuple[str, ...]]] = {
         "failed": ("running", "paused", "stopped"),
         "deleting": ("creating", *_MADE),
     },
-    **dict.fromkeys(("snapshots", "templates", "volumes", "webhooks"), _OF_WHAT_IS_KEPT),
+    **dict.fromkeys(
+        ("snapshots", "ssh_keys", "templates", "volumes", "webhooks"), _OF_WHAT_IS_KEPT
+    ),
 }

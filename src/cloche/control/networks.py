@@ -12,7 +12,8 @@ from cloche.control.options import MAX_SECRETS_GIVEN, SandboxOptions
 from cloche.control.registry import Registry
 from cloche.control.store import Row
 from cloche.control.vault import Vault
-from cloche.errors import ClocheError, LimitError
+from cloche.errors import ClocheError, GuestError, LimitError, NotListeningError, UnsupportedError
+from cloche.host import inbound
 from cloche.host.activity import BRIEF
 from cloche.host.host import Host
 from cloche.host.sandbox import Sandbox
@@ -117,6 +118,8 @@ class Networks:
             row = await self._sandboxes.find_made(Caller(team_id), reference)
             assert self.awake
             with (sandbox := await self.awake(row.id)).activity.used(BRIEF):
-                return await sandbox.dial(port, reference)
+                return await inbound.dial(sandbox, port)
+        except (NotListeningError, LimitError, UnsupportedError, GuestError) as error:
+            raise Unreachable(f"{reference!r}: {error.message}") from None
         except ClocheError:
             raise Unreachable(f"no sandbox {reference!r} is running") from None

@@ -23,10 +23,14 @@ from cloche.control.lifecycle_options import ResumeOptions
 from cloche.control.networks import Networks
 from cloche.control.options import SandboxChanges, SandboxOptions
 from cloche.control.origins import Origin, Origins
+from cloche.control.previews import Previews
+from cloche.control.publishing import Publishing
+from cloche.control.reach import Reach
 from cloche.control.recovery import Recovery
 from cloche.control.registry import Registry, Request
 from cloche.control.sandbox_rows import SandboxRows
 from cloche.control.saving import Saving
+from cloche.control.ssh_keys import SshKeys
 from cloche.control.states import States
 from cloche.control.store import Row, Store
 from cloche.control.templates import Templates
@@ -77,6 +81,10 @@ class ControlPlane:
         self.snapshots = self.saving.registry
         self.states = States(host, self.sandboxes, self._turns, self.saving, self.volumes)
         self.recovery = Recovery(host, self.sandboxes, self.states, self.networks)
+        self.reach = Reach(self.use)
+        self.previews = Previews(store, host.home.entrances, host.config.network.max_connections)
+        self.publishing = Publishing(store, host_id, host.config.publish, self.reach)
+        self.ssh_keys = SshKeys(store, host_id, self.sandboxes)
         self._keepers = Keepers(host, self.states, self._turns, self.saving, self.volumes)
         self._lifetimes = Deadlines(store, schema.sandboxes, self._expire)
         self._origins = Origins(host.capacity, self.imaging, self.snapshots, self.templates)
@@ -103,6 +111,9 @@ class ControlPlane:
                 self._throwaways.start_clock(row.id, GRACE_AFTER_RESTART)
         await self.templates.recover()
         await self.webhooks.recover()
+        await self.previews.recover()
+        await self.publishing.recover()
+        await self.ssh_keys.registry.sweep()
         self._lifetimes.start()
         self._long_work.spawn(self._prune_events())
 
@@ -114,6 +125,8 @@ class ControlPlane:
 
     async def close(self, *, pause: bool = False) -> None:
         self._throwaways.close()
+        await self.reach.tasks.drain(0)
+        await self.publishing.close()
         for each in (self._keepers, self._lifetimes, self.saving.ages, self.host.setup):
             await each.close()
         await self._long_work.drain(0)
@@ -122,7 +135,7 @@ class ControlPlane:
         if pause:
             await self.recovery.pause_all()
         await self._turns.close()
-        for kind in (self.saving, self.templates, self.volumes, self.webhooks):
+        for kind in (self.saving, self.templates, self.volumes, self.webhooks, self.ssh_keys):
             await kind.registry.tasks.drain(10)
         await self.webhooks.close()
         await self.host.close()
@@ -352,6 +365,8 @@ class ControlPlane:
 
     async def _free_sandbox(self, key: str) -> None:
         self._keepers.forget(key)
+        self.previews.forget(key)
+        await self.publishing.forget(key)
         await self._turns.take(key, partial(self.host.delete, key), last=True)
         await self.saving.trim(key, 0)
         self._throwaways.stop_clock(key)

@@ -65,6 +65,11 @@ def _of_a_sandbox() -> sa.Column[str]:
     return sa.Column("sandbox_id", sa.String, key, primary_key=True)
 
 
+def _of_a_port() -> list[sa.schema.SchemaItem]:
+    port = sa.Column("port", sa.Integer, primary_key=True)
+    return [_of_a_sandbox(), port, _team(), sa.Column("created", sa.Double, nullable=False)]
+
+
 teams = sa.Table(
     "teams", metadata, *_named(), sa.Column("name", sa.String, nullable=False, unique=True)
 )
@@ -138,6 +143,38 @@ attachments = sa.Table(
     sa.Column("path", sa.String, primary_key=True),
     sa.Column("volume_id", sa.String, sa.ForeignKey("volumes.id"), nullable=False, index=True),
     sa.Column("read_only", sa.Boolean, nullable=False),
+)
+
+# `salt` goes into the signature of each link. `revoked` has the expiry of links, by their nonce.
+previews = sa.Table(
+    "previews",
+    metadata,
+    *_of_a_port(),
+    sa.Column("public", sa.Boolean, nullable=False),
+    sa.Column("as_localhost", sa.Boolean, nullable=False),
+    sa.Column("salt", sa.String, nullable=False),
+    sa.Column("revoked", sa.JSON, nullable=False),
+)
+
+published = sa.Table(
+    "published",
+    metadata,
+    *_of_a_port(),
+    sa.Column("host_id", sa.String, sa.ForeignKey("hosts.id"), nullable=False),
+    sa.Column("address", sa.String, nullable=False),
+    sa.Column("host_port", sa.Integer, nullable=False),
+    sa.Column("dedicated", sa.String),
+    sa.Column("allow_from", sa.JSON, nullable=False),
+    sa.UniqueConstraint("host_id", "address", "host_port"),
+)
+
+ssh_keys = sa.Table(
+    "ssh_keys",
+    metadata,
+    *_claimed(),
+    sa.Column("public_key", sa.String, nullable=False),
+    sa.Column("fingerprint", sa.String, nullable=False),
+    sa.UniqueConstraint("fingerprint", "team_id"),
 )
 
 events = sa.Table(

@@ -58,6 +58,12 @@ def find(user: str | None) -> Account:
     return account
 
 
+def names(path: str) -> dict[int, str]:
+    """Of the users or the groups in that file, by number."""
+    rows = _rows(path, 7 if path.endswith("passwd") else 4)
+    return {int(row[2]): row[0] for row in reversed(rows) if _is_id(row[2])}
+
+
 def _is_id(text: str) -> bool:
     return text.isascii() and text.isdigit() and len(text) < 11 and int(text) < 2**32 - 1
 

@@ -32,6 +32,8 @@ def _boot() -> None:
     name = os.environ.get("CLOCHE_PLATFORM", "gvisor")
     platform = __import__(f"cloche.guest.{name}.platform", fromlist=["prepare"])
     program, python = platform.prepare(sys.argv[1:])
+    with open(f"{FOLDER}/python.json", "w") as record:
+        json.dump({"argv": [program, *python[1:]]}, record)
     os.execv(program, [*python, f"{FOLDER}/start.pyc", "main", name])
 
 

@@ -29,6 +29,11 @@ class Commands:
             self._known[request["id"]] = Command(self._loop, self._children, request)
         self._known[request["id"]].attach(stream, 0)
 
+    def converse(self, stream: Stream, request: Message) -> None:
+        from cloche.guest.conversation import Conversation
+
+        Conversation(self._loop, self._children, request, stream)
+
     def attach(self, stream: Stream, request: Message) -> None:
         self._find(request).attach(stream, request["offset"])
 
@@ -41,7 +46,8 @@ class Commands:
         def deliver_when_whole() -> None:
             if stream.ended and not stream.closed:
                 stream.on_change = None
-                feed.write(stream, b"".join(stream.inbox), request.get("key"), request["close"])
+                data = b"".join(stream.inbox)
+                feed.write(stream.close, data, request.get("key"), request["close"])
 
         stream.on_change = deliver_when_whole
 

@@ -41,6 +41,7 @@ class Agent:
             "clock": lambda stream, request: stream.close(platform.set_clock(request)),
             "start_init": self._start_init,
             "spawn": commands.spawn,
+            "converse": commands.converse,
             "attach": commands.attach,
             "probe": commands.probe,
             "input": commands.input,
@@ -49,7 +50,9 @@ class Agent:
             "kill": commands.kill,
             "kill_all": self._kill_all,
             "forget": commands.forget,
-            "dial": self._carrier.dial,
+            **dict.fromkeys(("dial", "dial_path"), self._carrier.dial),
+            "listen": self._carrier.listen,
+            "accept": self._carrier.accept,
             "watch": lambda stream, request: Watch(loop, stream, request),
         }
         self._in_thread: dict[str, Job] = {

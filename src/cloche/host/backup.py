@@ -54,7 +54,8 @@ def _stage_the_rest(home: Home, stage: Path) -> None:
     for path in (home.config, home.api_key, home.secrets_key):
         if path.exists():
             shutil.copy(path, stage)
-    shutil.copytree(home.gateway, stage / home.gateway.name)
+    for keys in (home.gateway, home.entrances):
+        shutil.copytree(keys, stage / keys.name)
     for kind in (home.snapshots, home.volumes, home.images):
         for folder in kind.glob("*"):
             # A volume's content is replaced whole. Once it has gone, there is a newer one.

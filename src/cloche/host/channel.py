@@ -114,11 +114,18 @@ class Channel:
         self._stray_bytes = 0
         self._held: list[bytes] | None = None
         self._holds = 0
-        self._agent_held = asyncio.Event()
+        self._agent_held, self._greeted = asyncio.Event(), asyncio.Event()
 
     def greet(self, preamble: bytes = b"") -> None:
         """Requests may follow at once, without waiting for the agent's greeting."""
         self._pipes.write(preamble + frames.hello(self.session.epoch))
+
+    async def agents_version(self) -> int:
+        await self._greeted.wait()
+        if self.failure:
+            raise self.failure
+        assert self.version is not None
+        return self.version
 
     def write(self, data: bytes) -> None:
         if self._held is not None:
@@ -193,6 +200,7 @@ class Channel:
         self.failure = self.failure or failure
         self._pipes.close()
         self._agent_held.set()
+        self._greeted.set()
         for stream in self.streams.values():
             stream.changed.set()
 
@@ -217,6 +225,7 @@ class Channel:
             if greeting[1] > frames.VERSION:
                 raise ProtocolError(f"protocol version {greeting[1]}, from a newer release")
             self.version = greeting[1]
+            self._greeted.set()
             return True
         self._stray_bytes += count
         if self._stray_bytes > _MAX_STRAY_BYTES:

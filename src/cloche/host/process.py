@@ -110,9 +110,13 @@ class Process:
                     return False
         return True
 
-    async def read(self, offset: int, follow: bool) -> AsyncGenerator[list[Chunk | Cut]]:
+    async def read(
+        self, offset: int, follow: bool, *, is_waited_for: bool = True
+    ) -> AsyncGenerator[list[Chunk | Cut]]:
+        """A reader that is not waited for misses output if it falls too far behind."""
         cursor, last = Cursor(offset), self.log.end
-        self._cursors[id(cursor)] = cursor
+        if is_waited_for:
+            self._cursors[id(cursor)] = cursor
         try:
             while True:
                 while cursor.offset < (self.log.end if follow else last):
@@ -123,7 +127,7 @@ class Process:
                     return
                 await self._grew.wait()
         finally:
-            del self._cursors[id(cursor)]
+            self._cursors.pop(id(cursor), None)
             self._was_read.set()
 
     def _next_batch(self, cursor: Cursor) -> list[Chunk | Cut]:

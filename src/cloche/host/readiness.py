@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import anyio
 
 from cloche.errors import TemplateNotReadyError
+from cloche.host import inbound
 from cloche.host.commands import CommandSpec
 from cloche.host.process import Chunk, Process
 from cloche.host.replies import printable
 from cloche.host.sandbox import Sandbox
-from cloche.network.resolver import Unreachable
 
 START = "start"
 """The id of the start command, in every sandbox that inherits it."""
@@ -60,7 +60,7 @@ class Readiness:
                 message = f"the start command ended before it wrote {checks.output!r}"
                 raise TemplateNotReadyError(message + self._last_words())
             return f"the start command has not written {checks.output!r}"
-        if checks.port and not await self._listens(checks.port):
+        if checks.port and not await inbound.listens(self._sandbox, checks.port):
             return f"nothing listens on port {checks.port}"
         if checks.cmd and (code := await self._run(checks.cmd)):
             return f"its check ends with code {code}"
@@ -77,12 +77,6 @@ class Readiness:
                         self._said = self._said[-_TAIL:] + each.data
                         self._has_said_it |= wanted in self._said
                         self._offset = each.offset + len(each.data)
-
-    async def _listens(self, port: int) -> bool:
-        with contextlib.suppress(Unreachable):
-            (await self._sandbox.dial(port, self._sandbox.id)).close(in_order=True)
-            return True
-        return False
 
     async def _run(self, cmd: str | list[str]) -> int:
         async def on_output(stream: int, data: bytes) -> None:

@@ -10,6 +10,7 @@ from cloche.errors import ClocheError, DiskFullError, GuestError, LimitError, er
 
 M = TypeVar("M", bound=BaseModel)
 
+ANEW = "Stop the sandbox, which keeps its files. It starts again with this release's agent."
 _REFUSALS = {
     *("file_error", "invalid_argument", "path_not_found", "process_not_found"),
     *("program_not_found", "program_not_runnable", "unsupported", "wrong_state"),
@@ -36,6 +37,10 @@ class Exit(BaseModel):
     exit_code: int = Field(ge=0, le=255)
     signal: int | None = Field(ge=1, le=127)
     end_reason: Literal["exited", "signaled", "killed", "timeout", "out_of_memory", "process_limit"]
+
+
+class Listening(BaseModel):
+    port: int = Field(ge=0, le=65535)
 
 
 class FileEntry(BaseModel):
@@ -75,6 +80,8 @@ def refusal(outcome: dict[str, Any]) -> ClocheError:
         return DiskFullError(message, "Remove files in the sandbox, or give it more disk_mib.")
     if code == "limit_reached":
         return LimitError(message)
+    if code == "unsupported" and "too old" in message:
+        return error_from_code(code, message, ANEW)
     if code == "wrong_state":
         return error_from_code(
             code, message, "Start it with stdin=True for input, pty=True for a terminal."

@@ -20,7 +20,7 @@ from cloche.errors import (
     ServerUnavailableError,
     UnsupportedError,
 )
-from cloche.host.activity import Activity, Noticed
+from cloche.host.activity import Activity
 from cloche.host.channel import Message, Stream
 from cloche.host.commands import Commands, Interrupted
 from cloche.host.files import Files
@@ -31,9 +31,7 @@ from cloche.host.networks import furnish
 from cloche.host.stream_pipe import StreamPipe
 from cloche.network.commons import Commons
 from cloche.network.gateway import Gateway
-from cloche.network.pipes import Pipe
 from cloche.network.policy.document import Policy
-from cloche.network.policy.hosts import Target
 from cloche.system.storage import (
     Record,
     dump_record,
@@ -93,7 +91,7 @@ class Sandbox:
         self.checkpoints = 0
         self._guest: Guest | None = None
         self._commands: Commands | None = None
-        self._saving = asyncio.Lock()
+        self._saving, self._moved = asyncio.Lock(), asyncio.Event()
         self._tasks = Tasks()
 
     def begin(self, guest: Guest, max_tasks: int, inherited: Path | None) -> None:
@@ -118,6 +116,7 @@ class Sandbox:
         guest.channel.on_connect = self._on_connect
         self._commands.follow_inherited()
         self.activity.touch()
+        self._announce_move()
 
     def furnish_soon(self) -> None:
         async def work(guest: Guest) -> None:
@@ -193,13 +192,17 @@ class Sandbox:
                 "Stop it and resume it, or create from a snapshot's files alone: memory=False.",
             )
 
-    async def dial(self, port: int, known_as: str) -> Pipe:
-        """For another sandbox. It counts among this one's connections."""
-        with contextlib.ExitStack() as held:
-            held.enter_context(self.gateway.slot(Target("tcp", "localhost", port)))
-            pipe = await StreamPipe.dial(self.guest.channel, port, known_as)
-            pipe.on_close = held.pop_all().close
-        return Noticed(pipe, self.activity.touch)
+    async def next_guest(self, last: Guest | None) -> Guest:
+        """Waits, without waking it, until it runs on another machine than that one's."""
+        while self._guest in (None, last):
+            if self.record.end_reason:
+                raise self.why_ended()
+            await self._moved.wait()
+        return self.guest
+
+    def _announce_move(self) -> None:
+        self._moved.set()
+        self._moved.clear()
 
     async def furnish_anew(self) -> None:
         """After files have been laid over the agent's own."""
@@ -273,6 +276,7 @@ class Sandbox:
             with contextlib.suppress(OSError):
                 if reason != "deleted":
                     await asyncio.to_thread(self._save, self.record)
+        self._announce_move()
         if machine := self.cut_off(self.why_ended()):
             await to_its_end(machine.destroy())
         await self.wind_down()

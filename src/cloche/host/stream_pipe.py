@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 
 import anyio
 
-from cloche.errors import ClocheError
-from cloche.host.channel import Channel, Stream
-from cloche.network.resolver import Unreachable
+from cloche.errors import ClocheError, GuestError, UnsupportedError
+from cloche.host.channel import Channel, Stream, decoded
+from cloche.host.replies import ANEW
 from cloche.wire import frames
 
 _DIAL_DEADLINE = 30
@@ -24,23 +24,23 @@ class StreamPipe:
         stream.on_closed = lambda: self.on_reset()
 
     @classmethod
-    async def dial(cls, channel: Channel, port: int, name: str) -> StreamPipe:
-        """To a port on the guest's loopback."""
+    async def open(cls, channel: Channel, op: str, **where: object) -> StreamPipe | None:
+        """None if the guest has nothing there."""
         try:
-            if (channel.version or 0) < frames.WITH_NETWORK:
-                raise Unreachable(f"the agent of the sandbox {name!r} is too old for connections")
-            stream = channel.open("dial", frames.CONNECT, port=port)
-            try:
-                with anyio.fail_after(_DIAL_DEADLINE):
+            with anyio.fail_after(_DIAL_DEADLINE):
+                if await channel.agents_version() < frames.WITH_NETWORK:
+                    raise UnsupportedError("the sandbox's agent is too old for connections", ANEW)
+                stream = channel.open(op, frames.CONNECT, **where)
+                try:
                     has_answered = await stream.receive()
-                if not has_answered:
-                    raise Unreachable(f"nothing listens on port {port} of the sandbox {name!r}")
-            except BaseException:
-                stream.close({"error": "reset"})
-                raise
-        except (ClocheError, TimeoutError):
-            raise Unreachable(f"the sandbox {name!r} does not answer") from None
-        return cls(stream)
+                except BaseException:
+                    stream.close({"error": "reset"})
+                    raise
+        except TimeoutError:
+            raise GuestError(f"the sandbox did not answer in {_DIAL_DEADLINE} s") from None
+        if not has_answered and decoded(stream.closing or b"").get("error") != "refused":
+            stream.outcome()
+        return cls(stream) if has_answered else None
 
     async def read(self) -> bytes:
         stream, data = self._stream, b""

@@ -1,9 +1,10 @@
-"""The installation's own certificate authority, which its guests trust and nobody else does."""
+"""A certificate authority of the installation's own. The gateway's is trusted by guests alone."""
 
 from __future__ import annotations
 
 import datetime
 import functools
+import ipaddress
 import os
 import secrets
 import ssl
@@ -68,16 +69,20 @@ def _draft(subject: x509.Name, key: Key, days: int, *uses: str) -> x509.Certific
     )
 
 
-def _new_authority() -> AuthorityRecord:
-    key, name = new_key(), _name(f"Cloche gateway {secrets.token_hex(4)}")
+def _new_authority(purpose: str, within: str | None) -> AuthorityRecord:
+    key, name = new_key(), _name(f"Cloche {purpose} {secrets.token_hex(4)}")
     draft = _draft(name, key, 30 * 365, "key_cert_sign", "crl_sign").issuer_name(name)
+    if within:
+        addresses = [x509.IPAddress(ipaddress.ip_network(each)) for each in ("0.0.0.0/0", "::/0")]
+        draft = draft.add_extension(x509.NameConstraints([x509.DNSName(within)], addresses), True)
     made = draft.sign(key, hashes.SHA256()).public_bytes(_PEM).decode()
     return AuthorityRecord(certificate=made, key=dump_key(key))
 
 
 class Authority:
-    def __init__(self, path: Path) -> None:
-        record = read_or_make_record(AuthorityRecord, path, _new_authority)
+    def __init__(self, path: Path, purpose: str = "gateway", within: str | None = None) -> None:
+        """One that is made `within` a domain can vouch for no name outside that."""
+        record = read_or_make_record(AuthorityRecord, path, lambda: _new_authority(purpose, within))
         self.certificate = record.certificate
         self._key, self._leaf_key = load_key(record.key, path), new_key()
         self._issuer = x509.load_pem_x509_certificate(record.certificate.encode()).subject

@@ -125,6 +125,15 @@ async def join(near: Pipe, far: Pipe, on_sent: Callable[[bytes], object] | None 
     await _both(send(), receive())
 
 
+async def join_and_close(near: Pipe, far: Pipe) -> None:
+    """Closes `far`. Raises OSError if either has broken, for the owner of `near`."""
+    try:
+        await join(near, far)
+        far.close(in_order=True)
+    finally:
+        far.close(in_order=False)
+
+
 async def _both(first: Awaitable[object], second: Awaitable[object]) -> None:
     async with beside(first) as one, beside(second) as other:
         for task in (await asyncio.wait([one, other], return_when="FIRST_EXCEPTION"))[0]:

@@ -7,7 +7,7 @@ import socket
 import struct
 from collections.abc import Callable
 
-_READ = 256 << 10
+_READ, _ESTABLISHED = 256 << 10, 1
 _RESET, _IN_ORDER = struct.pack("ii", 1, 0), struct.pack("ii", 0, 0)
 
 
@@ -52,6 +52,10 @@ class SocketPipe:
                 rest = rest[self._open().send(rest) :]
             except BlockingIOError:
                 await self._wait(self._loop.add_writer, self._loop.remove_writer)
+
+    def has_hung_up(self) -> bool:
+        """Whether the peer has closed its end, even if what it sent before is still unread."""
+        return self._open().getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] != _ESTABLISHED
 
     async def end(self) -> None:
         self._open().shutdown(socket.SHUT_WR)

@@ -15,9 +15,10 @@ from pathlib import Path
 import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from cloche.api.websockets import MAX_MESSAGE
 from cloche.errors import ConfigError
 from cloche.home import Home
-from cloche.server.protocol import BoundedProtocol
+from cloche.server.protocol import BoundedProtocol, WebSocketProtocol
 
 _BACKLOG = 4096
 
@@ -98,7 +99,11 @@ class Listeners:
         config = uvicorn.Config(
             app,
             http=BoundedProtocol,
-            ws="none",
+            ws=WebSocketProtocol,
+            ws_max_size=MAX_MESSAGE,
+            ws_per_message_deflate=False,
+            # Pings keep proxies from closing it. A client that is being held back can't answer.
+            ws_ping_timeout=None,
             lifespan="off",
             log_config=None,
             access_log=False,

@@ -19,6 +19,7 @@ from collections.abc import Callable
 import uvloop
 
 from cloche.api.app import make_app
+from cloche.api.entrances import Entrances
 from cloche.config import Config, load_config
 from cloche.control.access import new_key
 from cloche.control.plane import ControlPlane
@@ -79,8 +80,11 @@ class Server:
             plane.may_emulate = self._config.microvm.allow_emulation or emulation_is_allowed()
             stack.push_async_callback(self._close, plane)
             await plane.access.set_keys({"api-key": self._key, "CLOCHE_API_KEY": _given_key(tcp)})
-            self._listeners = Listeners(make_app(plane, self))
+            entrances = Entrances(plane)
+            self._listeners = Listeners(make_app(plane, entrances, self))
             stack.push_async_callback(self._listeners.close)
+            stack.push_async_callback(entrances.close)
+            await entrances.open()
             self._listeners.add(bind_own_socket(home), None)
             stack.callback(home.socket.unlink, missing_ok=True)
             if public:

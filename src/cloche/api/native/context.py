@@ -7,10 +7,13 @@ from urllib.parse import parse_qs
 
 from fastapi import Header, Path, Query, Request
 from pydantic import BaseModel, Field
+from starlette.requests import HTTPConnection
 
+from cloche.api.entrances import Entrances
 from cloche.api.responses import NDJSON
 from cloche.control.access import Caller
 from cloche.control.plane import ControlPlane
+from cloche.control.store import Row
 from cloche.errors import InvalidArgumentError
 from cloche.host.activity import BRIEF
 from cloche.host.sandbox import Sandbox
@@ -19,6 +22,7 @@ T = TypeVar("T")
 MAX_PATH = 4095
 
 Reference = Annotated[str, Path(description="An id or a name.")]
+Port = Annotated[int, Path(ge=1, le=65535, description="Inside the sandbox.")]
 Cursor = Annotated[str | None, Query(max_length=1024, description="The last page's `next_cursor`.")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 IdempotencyKey = Annotated[
@@ -34,24 +38,34 @@ class Page(BaseModel, Generic[T]):
     next_cursor: str | None = Field(description="Null on the last page.")
 
 
-def plane(request: Request) -> ControlPlane:
+def plane(request: HTTPConnection) -> ControlPlane:
     found: ControlPlane = request.app.state.plane
     return found
 
 
-def caller(request: Request) -> Caller:
+def caller(request: HTTPConnection) -> Caller:
     found: Caller = request.scope["caller"]
     return found
 
 
-async def sandbox_of(request: Request, reference: str, patience: float = BRIEF) -> Sandbox:
+def entrances(request: HTTPConnection) -> Entrances:
+    found: Entrances = request.app.state.entrances
+    return found
+
+
+async def row_of(request: HTTPConnection, reference: str) -> Row:
+    """A sandbox's, in whatever state that is."""
+    return await plane(request).sandboxes.find_made(caller(request), reference)
+
+
+async def sandbox_of(request: HTTPConnection, reference: str, patience: float = BRIEF) -> Sandbox:
     """It is woken, and counts as in use until the response's last byte."""
     using = plane(request).use(caller(request), reference, patience)
     found: Sandbox = (await request.scope["cleanup"].enter_async_context(using))[1]
     return found
 
 
-async def sandbox_as_it_is(request: Request, reference: str) -> Sandbox:
+async def sandbox_as_it_is(request: HTTPConnection, reference: str) -> Sandbox:
     """For what needs no guest. It is neither woken nor kept awake."""
     looking = plane(request).look(caller(request), reference)
     found: Sandbox = (await request.scope["cleanup"].enter_async_context(looking))[1]

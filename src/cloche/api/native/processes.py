@@ -100,11 +100,11 @@ async def _events(
     if not (follow or was_over):
         return
     if process.info().state != "ended":
-        raise _why_lost(box, process)
+        raise why_lost(box, process)
     yield line({"type": "exit", "process": process.info()})
 
 
-def _why_lost(box: Sandbox, process: Process) -> ClocheError:
+def why_lost(box: Sandbox, process: Process) -> ClocheError:
     reason = process.info().end_reason or ""
     if reason == "sandbox_ended" and (box.record.end_reason or box.death):
         return box.why_ended()

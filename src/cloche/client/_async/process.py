@@ -10,6 +10,7 @@ from collections.abc import AsyncGenerator
 
 from cloche.client import messages
 from cloche.client._async.connection import PATIENCE, AsyncConnection
+from cloche.client._async.terminal import AsyncTerminal
 from cloche.client.messages import Collector, Json
 from cloche.client.runners import AsyncRunner
 from cloche.errors import ServerUnavailableError, WaitTimeoutError, WrongStateError
@@ -113,6 +114,14 @@ class AsyncProcess:
                 raise WaitTimeoutError(f"{self.cmd!r} has not ended after {timeout:g} s")
         await self._collect(collector := Collector())
         return collector.result(self._info, check)
+
+    async def attach(
+        self, *, scrollback: int | None = None, offset: int | None = None, read_only: bool = False
+    ) -> AsyncTerminal:
+        """View its terminal, from `offset`, or with its last `scrollback` bytes (256 KiB)."""
+        terminal = AsyncTerminal(self._connection, self._path, offset, scrollback, read_only)
+        await terminal._attach()
+        return terminal
 
     async def write(self, data: str | bytes) -> None:
         """Returns when the command's pipe or terminal has taken the data."""

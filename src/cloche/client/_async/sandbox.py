@@ -13,18 +13,21 @@ from cloche.client._async.connection import AsyncConnection
 from cloche.client._async.files import AnyPath, AsyncFiles
 from cloche.client._async.image import AsyncImage
 from cloche.client._async.network import AsyncNetwork
+from cloche.client._async.ports import AsyncPorts
+from cloche.client._async.previews import AsyncPreviews
 from cloche.client._async.process import AsyncProcess
 from cloche.client._async.secret import AsyncSecrets
 from cloche.client._async.snapshot import AsyncSnapshot, reference_to
 from cloche.client._async.template import AsyncTemplate
+from cloche.client._async.terminal import AsyncTerminal
 from cloche.client._async.volume import AsyncVolume
 from cloche.client.endpoint import chosen_engine
 from cloche.client.messages import Command, Json, segment
 from cloche.client.runners import AsyncRunner
 from cloche.errors import NameTakenError, SandboxNotFoundError
-from cloche.results import Change, Event, Result, from_json
+from cloche.results import Change, Event, Result, SshCertificate, from_json
 
-_ALL = "/v1/sandboxes"
+_ALL, _SHELL = "/v1/sandboxes", 'exec "$SHELL" -l'
 Seconds = float | Literal[False] | None
 Schedule = Seconds | Mapping[str, Any]
 Mounts = Mapping[str, str | AsyncVolume | Mapping[str, Any]]
@@ -40,6 +43,8 @@ class AsyncSandbox:
         self._connection, self._path = connection, f"{_ALL}/{info['id']}"
         self.files = AsyncFiles(connection, self._path)
         self.network = AsyncNetwork(connection, self._path)
+        self.ports = AsyncPorts(connection, self._path)
+        self.previews = AsyncPreviews(connection, self._path)
         self.secrets = AsyncSecrets(connection, self._path)
         self._take(info)
 
@@ -284,6 +289,41 @@ class AsyncSandbox:
         request["entrypoint"] = entrypoint or None
         terminal = {"pty": {"rows": rows, "cols": cols}} if pty else {}
         return await commands.start(self._connection, self._path, {**request, **terminal}, stdin)
+
+    async def terminal(
+        self,
+        cmd: Command = _SHELL,
+        *,
+        cwd: AnyPath | None = None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+        rows: int = 24,
+        cols: int = 80,
+    ) -> AsyncTerminal:
+        """Start a shell, or a command, on a terminal, and attach to it."""
+        process = await self.start(cmd, cwd=cwd, env=env, user=user, pty=True, rows=rows, cols=cols)
+        return await process.attach(offset=0)
+
+    async def url(
+        self, port: int, public: bool = False, *, path: str = "/", expires_in: float | None = None
+    ) -> str:
+        """A private link to a port, good for `expires_in` seconds, which is a day by default.
+
+        `public` opens the port to anyone, until previews.update() or previews.close().
+        """
+        return str((await self.previews._link(port, path, expires_in, public))["url"])
+
+    async def wait_for_port(self, port: int, timeout: float = 60) -> None:
+        """Until something in the sandbox accepts a connection on it."""
+        await self.ports._wait(port, timeout)
+
+    async def ssh_certificate(
+        self, public_key: str, *, expires_in: float | None = None
+    ) -> SshCertificate:
+        """Lets the key's holder log in to this sandbox, for an hour by default."""
+        body = {"public_key": public_key, "expires_in": expires_in}
+        made = await self._connection.call("POST", f"{self._path}/ssh/certificates", body=body)
+        return from_json(SshCertificate, made)
 
     async def process(self, id: str) -> AsyncProcess:
         info = await self._connection.call("GET", f"{self._path}/processes/{segment(id)}")

@@ -51,9 +51,7 @@ class Connection:
         silence: float | None = None,
     ) -> Iterator[httpx.Response]:
         """A request that is not `repeatable` is tried again only if it was never sent."""
-        headers = {"Prefer": "no-setup"}
-        if self.endpoint.api_key:
-            headers["Authorization"] = f"Bearer {self.endpoint.api_key}"
+        headers = {"Prefer": "no-setup", **self.endpoint.headers()}
         if emulation_is_allowed():
             headers["Cloche-Allow-Emulation"] = "1"
         if method == "POST":

@@ -11,6 +11,7 @@ from collections.abc import Generator
 
 from cloche.client import messages
 from cloche.client._sync.connection import PATIENCE, Connection
+from cloche.client._sync.terminal import Terminal
 from cloche.client.messages import Collector, Json
 from cloche.client.runners import SyncRunner
 from cloche.errors import ServerUnavailableError, WaitTimeoutError, WrongStateError
@@ -110,6 +111,14 @@ class Process:
                 raise WaitTimeoutError(f"{self.cmd!r} has not ended after {timeout:g} s")
         self._collect(collector := Collector())
         return collector.result(self._info, check)
+
+    def attach(
+        self, *, scrollback: int | None = None, offset: int | None = None, read_only: bool = False
+    ) -> Terminal:
+        """View its terminal, from `offset`, or with its last `scrollback` bytes (256 KiB)."""
+        terminal = Terminal(self._connection, self._path, offset, scrollback, read_only)
+        terminal._attach()
+        return terminal
 
     def write(self, data: str | bytes) -> None:
         """Returns when the command's pipe or terminal has taken the data."""

@@ -14,18 +14,21 @@ from cloche.client._sync.connection import Connection
 from cloche.client._sync.files import AnyPath, Files
 from cloche.client._sync.image import Image
 from cloche.client._sync.network import Network
+from cloche.client._sync.ports import Ports
+from cloche.client._sync.previews import Previews
 from cloche.client._sync.process import Process
 from cloche.client._sync.secret import Secrets
 from cloche.client._sync.snapshot import Snapshot, reference_to
 from cloche.client._sync.template import Template
+from cloche.client._sync.terminal import Terminal
 from cloche.client._sync.volume import Volume
 from cloche.client.endpoint import chosen_engine
 from cloche.client.messages import Command, Json, segment
 from cloche.client.runners import SyncRunner
 from cloche.errors import NameTakenError, SandboxNotFoundError
-from cloche.results import Change, Event, Result, from_json
+from cloche.results import Change, Event, Result, SshCertificate, from_json
 
-_ALL = "/v1/sandboxes"
+_ALL, _SHELL = "/v1/sandboxes", 'exec "$SHELL" -l'
 Seconds = float | Literal[False] | None
 Schedule = Seconds | Mapping[str, Any]
 Mounts = Mapping[str, str | Volume | Mapping[str, Any]]
@@ -41,6 +44,8 @@ class Sandbox:
         self._connection, self._path = connection, f"{_ALL}/{info['id']}"
         self.files = Files(connection, self._path)
         self.network = Network(connection, self._path)
+        self.ports = Ports(connection, self._path)
+        self.previews = Previews(connection, self._path)
         self.secrets = Secrets(connection, self._path)
         self._take(info)
 
@@ -285,6 +290,41 @@ class Sandbox:
         request["entrypoint"] = entrypoint or None
         terminal = {"pty": {"rows": rows, "cols": cols}} if pty else {}
         return commands.start(self._connection, self._path, {**request, **terminal}, stdin)
+
+    def terminal(
+        self,
+        cmd: Command = _SHELL,
+        *,
+        cwd: AnyPath | None = None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+        rows: int = 24,
+        cols: int = 80,
+    ) -> Terminal:
+        """Start a shell, or a command, on a terminal, and attach to it."""
+        process = self.start(cmd, cwd=cwd, env=env, user=user, pty=True, rows=rows, cols=cols)
+        return process.attach(offset=0)
+
+    def url(
+        self, port: int, public: bool = False, *, path: str = "/", expires_in: float | None = None
+    ) -> str:
+        """A private link to a port, good for `expires_in` seconds, which is a day by default.
+
+        `public` opens the port to anyone, until previews.update() or previews.close().
+        """
+        return str((self.previews._link(port, path, expires_in, public))["url"])
+
+    def wait_for_port(self, port: int, timeout: float = 60) -> None:
+        """Until something in the sandbox accepts a connection on it."""
+        self.ports._wait(port, timeout)
+
+    def ssh_certificate(
+        self, public_key: str, *, expires_in: float | None = None
+    ) -> SshCertificate:
+        """Lets the key's holder log in to this sandbox, for an hour by default."""
+        body = {"public_key": public_key, "expires_in": expires_in}
+        made = self._connection.call("POST", f"{self._path}/ssh/certificates", body=body)
+        return from_json(SshCertificate, made)
 
     def process(self, id: str) -> Process:
         info = self._connection.call("GET", f"{self._path}/processes/{segment(id)}")

@@ -12,11 +12,11 @@ from cloche.guest.network.catcher import Catcher, original_destination
 from cloche.guest.network.datagrams import DNS_PORT, Datagrams
 from cloche.guest.network.lookups import Lookups
 from cloche.guest.network.names import Names
-from cloche.wire import frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cloche.guest.link import Message
+    from cloche.guest.network.listener import Listener
 
 _LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
 
@@ -27,6 +27,7 @@ class Carrier:
         self._names = Names(catcher.first_address)
         self._lookups = Lookups(loop, link, self._names)
         self._had_connections = False
+        self._listeners: dict[str, Listener] = {}
         datagrams = Datagrams(link, catcher, self._names, self._lookups)
         for tap in catcher.taps:
             loop.watch(tap, READ, partial(datagrams.read, tap))
@@ -62,12 +63,16 @@ class Carrier:
         relay.Relay(self._loop, peer, stream) if stream else relay.reset(peer)
 
     def dial(self, stream: Stream, request: Message, attempt: int = 0) -> None:
-        """To a port on this guest's loopback. A NOTE says that it has answered."""
-        family, address = _LOOPBACKS[attempt]
+        """To a port on loopback, or a Unix socket. A NOTE says that it has answered."""
+        places: list[tuple[int, str | tuple[str, int]]] = (
+            [(socket.AF_UNIX, request["path"])]
+            if request["op"] == "dial_path"
+            else [(family, (address, request["port"])) for family, address in _LOOPBACKS]
+        )
+        family, place = places[attempt]
         peer = socket.socket(family, socket.SOCK_STREAM)
         peer.setblocking(False)
-        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        peer.connect_ex((address, request["port"]))
+        peer.connect_ex(place)
 
         def on_outcome() -> None:
             self._loop.unwatch(peer.fileno())
@@ -75,12 +80,26 @@ class Carrier:
                 peer.getpeername()
             except OSError:
                 peer.close()
-                if attempt + 1 < len(_LOOPBACKS):
+                if attempt + 1 < len(places):
                     self.dial(stream, request, attempt + 1)
                 else:
                     stream.close({"error": "refused"})
                 return
-            stream.try_send(b"{}", frames.NOTE)
-            relay.Relay(self._loop, peer, stream)
+            relay.answer(self._loop, peer, stream)
 
         self._loop.watch(peer.fileno(), WRITE, on_outcome)
+
+    def listen(self, stream: Stream, request: Message) -> None:
+        from cloche.guest.network.listener import Listener
+
+        name = request["id"]
+        self._listeners[name] = Listener(
+            self._loop, stream, request, lambda: self._listeners.pop(name)
+        )
+
+    def accept(self, stream: Stream, request: Message) -> None:
+        listener = self._listeners.get(request["id"])
+        if peer := listener and listener.accept():
+            relay.answer(self._loop, peer, stream)
+        else:
+            stream.close({"error": "refused"})

@@ -1,4 +1,4 @@
-"""Joins a TCP socket to a stream, with half-closes and resets passed on."""
+"""Joins a socket to a stream, with half-closes and resets passed on."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import struct
 
 from cloche.guest.link import Stream
 from cloche.guest.loop import READ, WRITE, Loop
+from cloche.wire import frames
 
 _SMALL_READ = 16 << 10
 _AT_ONCE = socket.MSG_DONTWAIT
@@ -17,6 +18,14 @@ _RESET = {"error": "reset"}
 def reset(peer: socket.socket) -> None:
     peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     peer.close()
+
+
+def answer(loop: Loop, peer: socket.socket, stream: Stream) -> None:
+    """Gives the host the connection that it asked for."""
+    if peer.family != socket.AF_UNIX:
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    stream.try_send(b"{}", frames.NOTE)
+    Relay(loop, peer, stream)
 
 
 class Relay:
@@ -66,8 +75,9 @@ class Relay:
         """Only a probe tells a program that has left from one that waits for its answer."""
         self._read_all = True
         self._stream.end()
-        self._peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 70)
-        self._peer.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        if self._peer.family != socket.AF_UNIX:
+            self._peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 70)
+            self._peer.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
 
     def _carry_in(self) -> bool:
         """Returns whether nothing is left to deliver."""

@@ -1,0 +1,83 @@
+"""The port that previews are served on."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from cloche.api.doorways import Doorway
+from cloche.api.previews.certificates import LocalCertificates, OperatorsCertificate
+from cloche.api.previews.proxy import Proxy
+from cloche.api.previews.site import Site
+from cloche.api.previews.visitor import Visitor
+from cloche.control.plane import ControlPlane
+from cloche.control.store import Row
+from cloche.control.tokens import Token
+from cloche.errors import UnsupportedError
+from cloche.network.doors import Door, Lobby
+from cloche.network.http.http1_server import serve_http1
+from cloche.network.pipes import Pipe
+from cloche.network.socket_pipe import SocketPipe
+from cloche.network.tls import TlsPipe
+
+MAX_WAITING = 2048
+
+
+class PreviewDoor:
+    def __init__(self, plane: ControlPlane, folder: Path) -> None:
+        self._plane, self._settings = plane, (settings := plane.host.config.previews)
+        self.doorway = Doorway("previews", settings, folder)
+        self._lobby = Lobby(MAX_WAITING, settings.head_timeout)
+        self._door: Door | None = None
+        self._tls: OperatorsCertificate | LocalCertificates | None = None
+        if settings.certificate and settings.key:
+            self._tls = OperatorsCertificate(settings.certificate, settings.key)
+        elif settings.local_ca:
+            self._tls = LocalCertificates(folder, settings.domain, self._is_a_preview)
+
+    def open(self) -> Site:
+        if not self._door:
+            self._door, settings = Door(self.doorway.bind(), self._serve), self._settings
+            scheme = "https" if self._tls or settings.behind_proxy else "http"
+            port = 443 if settings.behind_proxy else self._door.port
+            self._site = Site(scheme, settings.domain, port)
+        return self._site
+
+    async def close(self) -> None:
+        if self._door:
+            await self._door.close()
+
+    def authority(self) -> str:
+        if not isinstance(self._tls, LocalCertificates):
+            hint = "Set previews.local_ca = true in config.toml, and restart the server."
+            raise UnsupportedError("this server's previews have no local authority", hint)
+        return self._tls.authority.certificate
+
+    def _is_a_preview(self, name: str) -> bool:
+        return bool((named := self._site.named_by(name)) and self._plane.previews.find(*named))
+
+    async def _serve(self, connection: SocketPipe, peer: str) -> None:
+        task = asyncio.current_task()
+        assert task
+        visitor = Visitor(connection, self._settings.stall_timeout, task.cancel)
+
+        @contextlib.contextmanager
+        def admitted(row: Row, token: Token | None) -> Iterator[None]:
+            with self._plane.previews.visit(row, token, task.cancel), visitor.watched():
+                self._lobby.leave(task)
+                try:
+                    yield
+                finally:
+                    self._lobby.enter(task)
+
+        self._lobby.enter(task)
+        try:
+            with contextlib.closing(Proxy(self._plane, self._site, peer, admitted)) as proxy:
+                await serve_http1(await self._secured(visitor), proxy.answer)
+        finally:
+            self._lobby.leave(task)
+
+    async def _secured(self, pipe: Pipe) -> Pipe:
+        return await TlsPipe.start(pipe, self._tls.context()) if self._tls else pipe

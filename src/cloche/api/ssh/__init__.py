@@ -1,0 +1,1 @@
+"""An SSH server on the host, whose sessions and forwards happen inside a sandbox."""

@@ -1,0 +1,98 @@
+"""What OpenSSH needs in order to reach sandboxes through the API."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from cloche import ConfigError, FileError, SshKey
+from cloche.client.endpoint import Endpoint
+from cloche.home import Home
+
+SUFFIX = ".cloche"
+# Not `-m`, which would put the working folder first on the path.
+_PROGRAM = "import sys; sys.path[0] = sys.argv.pop(1); from cloche.cli.main import main; main()"
+
+
+def _folder() -> Path:
+    (home := Home.from_environment()).create()
+    (folder := home.root / "ssh").mkdir(0o700, exist_ok=True)
+    return folder
+
+
+def _write(path: Path, data: bytes) -> None:
+    """Whole or not at all, through any symbolic link."""
+    path = path.resolve()
+    try:
+        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".cloche", delete=False) as draft:
+            draft.write(data)
+        if path.exists():
+            os.chmod(draft.name, path.stat().st_mode)
+        os.replace(draft.name, path)
+    except OSError as error:
+        hint = "`cloche ssh --config --print` prints what to put there."
+        raise FileError(f"{path} can't be written: {error.strerror}", hint) from None
+
+
+def _quoted(path: Path) -> str:
+    return '"{}"'.format(path.as_posix().replace("\\", "\\\\").replace('"', '\\"'))
+
+
+def settings(endpoint_file: Path | None) -> dict[str, str]:
+    """Without the file, the proxy finds its server as any command does."""
+    host_key = SshKey.server().host_key
+    alias = f"cloche-{hashlib.sha256(host_key.encode()).hexdigest()[:12]}"
+    _write(known_hosts := _folder() / f"{alias}.known_hosts", f"{alias} {host_key}\n".encode())
+    argv = [sys.executable, "-c", _PROGRAM, str(Path(__file__).parents[2]), "ssh", "--proxy"]
+    argv += ["--endpoint", str(endpoint_file)] if endpoint_file else []
+    on_windows = sys.platform == "win32"
+    command = subprocess.list2cmdline(argv) if on_windows else shlex.join(argv)
+    return {
+        "ProxyCommand": command.replace("%", "%%") + (' -- "%n"' if on_windows else " -- '%n'"),
+        "User": "default",
+        "HostKeyAlias": alias,
+        "UserKnownHostsFile": _quoted(known_hosts).replace("%", "%%"),
+        "StrictHostKeyChecking": "yes",
+        "CheckHostIP": "no",
+        # A setting meant for hosts of one's own must not hand a sandbox one's keys or screen.
+        "ForwardAgent": "no",
+        "ForwardX11": "no",
+    }
+
+
+def config_text() -> str:
+    """An editor has none of the shell's variables, so the server to use is kept in a file."""
+    endpoint, path = Endpoint.from_environment(), _folder() / "endpoint.json"
+    lines = [f"    {name} {value}\n" for name, value in settings(path).items()]
+    kept = {"format": 1, "url": endpoint.url, "api_key": endpoint.api_key, "home": endpoint.home}
+    _write(path, json.dumps(kept, default=str).encode())
+    # The name goes to a shell, and may be a stranger's, as in a git submodule's address.
+    return f"""Host *{SUFFIX} "!*'*"\n""" + "".join(lines)
+
+
+def read_endpoint(path: Path) -> Endpoint:
+    try:
+        kept = json.loads(path.read_bytes())
+        if kept["format"] == 1:
+            return Endpoint(kept["url"], kept["api_key"], kept["home"] and Path(kept["home"]))
+    except (OSError, ValueError, LookupError, TypeError):
+        pass
+    raise ConfigError(f"{path} is missing or damaged", "Run `cloche ssh --config` again.")
+
+
+def install(text: str) -> Path:
+    """Returns the user's config. The line goes first, since ssh takes the first value it meets."""
+    (folder := Path.home() / ".ssh").mkdir(0o700, exist_ok=True)
+    _write(ours := folder / "cloche.config", text.encode())
+    config, line = folder / "config", os.fsencode(f"Include {_quoted(ours)}")
+    had = config.read_bytes() if config.exists() else b""
+    if line not in map(bytes.strip, had.splitlines()):
+        end = b"\r\n" if b"\r\n" in had else b"\n"
+        _write(config, line + end * (1 + bool(had)) + had.removeprefix(b"\xef\xbb\xbf"))
+    return config

@@ -1,0 +1,46 @@
+"""A sandbox's previews."""
+
+from __future__ import annotations
+
+import builtins
+
+from cloche.client._async.connection import AsyncConnection
+from cloche.client.messages import Json, port_segment
+from cloche.results import Link, Preview, from_json
+
+
+class AsyncPreviews:
+    """None of this wakes the sandbox. A change cuts what it no longer allows."""
+
+    def __init__(self, connection: AsyncConnection, sandbox_path: str) -> None:
+        self._connection, self._path = connection, f"{sandbox_path}/previews"
+
+    def _of(self, port: int) -> str:
+        return f"{self._path}/{port_segment(port)}"
+
+    async def _link(self, port: int, path: str, expires_in: float | None, public: bool) -> Json:
+        body = {"path": path, "expires_in": expires_in, "public": public}
+        return await self._connection.call("POST", f"{self._of(port)}/links", body=body)
+
+    async def link(self, port: int, *, path: str = "/", expires_in: float | None = None) -> Link:
+        """As Sandbox.url(), with what a program needs."""
+        return from_json(Link, await self._link(port, path, expires_in, False))
+
+    async def list(self) -> builtins.list[Preview]:
+        return [from_json(Preview, each) for each in await self._connection.items(self._path)]
+
+    async def update(
+        self, port: int, *, public: bool | None = None, as_localhost: bool | None = None
+    ) -> Preview:
+        """`as_localhost` is for a dev server that refuses any Host but localhost."""
+        body = {"public": public, "as_localhost": as_localhost}
+        return from_json(Preview, await self._connection.call("PATCH", self._of(port), body=body))
+
+    async def revoke(self, link: str | Link | None = None, *, port: int | None = None) -> None:
+        """One link or token, or all of a port's, or with neither, all of the sandbox's."""
+        body = {"link": link.token if isinstance(link, Link) else link, "port": port}
+        await self._connection.call("POST", f"{self._path}/revoke", body=body)
+
+    async def close(self, port: int) -> None:
+        """It is no longer public, and its links are void."""
+        await self._connection.call("DELETE", self._of(port))

@@ -1,0 +1,55 @@
+"""Public keys that may log in to any of a team's sandboxes."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from cloche.control import schema
+from cloche.control.access import Caller
+from cloche.control.registry import Kind, Registry, Request
+from cloche.control.store import Row, Store
+from cloche.errors import NameTakenError, SandboxNotFoundError, SshKeyNotFoundError
+
+_TABLE = schema.ssh_keys
+_KIND = Kind(_TABLE, "SSH key", "sk", SshKeyNotFoundError, "ready", durable=True)
+
+
+class SshKeys:
+    def __init__(self, store: Store, host_id: str, sandboxes: Registry) -> None:
+        self._store, self._sandboxes = store, sandboxes
+        self.registry = Registry(store, _KIND, host_id, self._free)
+        self.on_removed: Callable[[str], None] = lambda key_id: None
+        self._adding = asyncio.Lock()
+
+    async def _free(self, key_id: str) -> None:
+        self.on_removed(key_id)
+
+    async def add(
+        self, caller: Caller, name: str, public_key: str, fingerprint: str, key: str | None
+    ) -> Row:
+        request = Request(caller, key, [name, fingerprint])
+        values: dict[str, object] = {"name": name, "public_key": public_key}
+        async with self._adding:
+            if made := await self.registry.made_for(request):
+                return made
+            same = _TABLE.select().filter_by(fingerprint=fingerprint, team_id=caller.team_id)
+            for row in await self._store.read(same):
+                message = f"that key is registered already, as {row.name!r}"
+                raise NameTakenError(message, "It works as it is.")
+            return (await self.registry.create(request, values | {"fingerprint": fingerprint}))[0]
+
+    async def opened_by(self, fingerprint: str, reference: str) -> tuple[Row, Row] | None:
+        """The key and the sandbox. A name that two of the key's teams have opens neither."""
+        found = []
+        same = _TABLE.select().filter_by(fingerprint=fingerprint, state="ready")
+        for key in await self._store.read(same):
+            with contextlib.suppress(SandboxNotFoundError):
+                found.append((key, await self._sandboxes.find(Caller(key.team_id), reference)))
+        return found[0] if len(found) == 1 else None
+
+    async def certified(self, sandbox_id: str) -> Row | None:
+        """Precondition: a certificate of this server's names the sandbox."""
+        rows = await self._store.read(schema.sandboxes.select().filter_by(id=sandbox_id))
+        return rows[0] if rows else None
