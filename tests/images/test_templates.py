@@ -1,11 +1,8 @@
 """Templates: sandboxes that begin with their server up."""
 
 import asyncio
-import contextlib
-import hashlib
 import json
 import signal
-import sqlite3
 import subprocess
 
 import pytest
@@ -14,6 +11,7 @@ import cloche
 from cloche import AsyncSandbox, AsyncTemplate, Image, Sandbox, Template
 
 from ..support.installation import CLOCHE
+from ..support.teams import add_team
 from ..support.waiting import eventually
 
 SLOW_SERVER = "sleep 0.5; mkdir /www; echo $WORD > /www/index.html; echo up; httpd -fp 80 -h /www"
@@ -113,21 +111,7 @@ def test_a_code_gives_another_team_its_own_copy(private, busybox, monkeypatch):
     options = {"env": {"WORD": "shared"}, "network": "public"}
     template = Template.create("web", "base", start=SLOW_SERVER, ready_port=80, **options)
     withdrawn, code = template.share(), private.cli("template", "share", "web").stdout.strip()
-    url, key = json.loads(private.cli("env", "--json").stdout)["CLOCHE_URL"], "k" * 20
-    with contextlib.closing(sqlite3.connect(private.home.database)) as store, store:
-        store.execute("INSERT INTO teams (id, name, created) VALUES ('tm2', 'other', 0)")
-        store.execute(
-            "INSERT INTO api_keys (id, created, team_id, name, sha256) VALUES (1, 0, 'tm2', 1, ?)",
-            [hashlib.sha256(key.encode()).hexdigest()],
-        )
-
-    @contextlib.contextmanager
-    def as_the_other_team():
-        with monkeypatch.context() as patch:
-            patch.setenv("CLOCHE_URL", url)
-            patch.setenv("CLOCHE_API_KEY", key)
-            yield
-
+    as_the_other_team = add_team(private, monkeypatch)
     with as_the_other_team():
         assert (Template.list(), len(Image.list())) == ([], 2)
         for attempt in (lambda: Template.get(template.id), lambda: Template.claim(withdrawn)):
