@@ -1,4 +1,4 @@
-"""An app to preview, good and bad by turns. It runs in a sandbox, and echoes TCP on its next port."""
+"""An app to preview, good and bad by turns. It runs in a sandbox. Its next port echoes TCP."""
 
 import base64
 import contextlib

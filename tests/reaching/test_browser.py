@@ -28,7 +28,7 @@ VITE = {
     """,
     "vite.config.mjs": """
         const born = crypto.randomUUID()
-        const configureServer = server => void server.middlewares.use('/born', (_, it) => it.end(born))
+        const configureServer = it => void it.middlewares.use('/born', (_, out) => out.end(born))
         export default {plugins: [{name: 'born', configureServer}]}
     """,
 }
@@ -101,8 +101,8 @@ def test_one_preview_can_use_neither_anothers_cookies_nor_the_api(shared, browse
     api, page = json.loads(shared.cli("env", "--json").stdout)["CLOCHE_URL"], browser.new_page()
     page.goto(url := victim.url(PORT, path="/with?Set_Cookie=own=1;Domain=localhost&text=a"))
     theirs = origin(url)
-    victim.pause()
     page.goto(hostile.url(PORT))
+    victim.pause()
     assert "own=1" not in page.content() + page.evaluate("document.cookie")
     fetch = "([url, options]) => fetch(url, options).then(it => it.type, () => 'refused')"
     socket = """([url, offers]) => new Promise(done => Object.assign(

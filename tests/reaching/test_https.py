@@ -68,7 +68,8 @@ def test_behind_a_proxy_links_are_https_and_the_visitors_address_is_kept(install
     install(f'pool.size = 0\n[previews]\ndomain = "p.test"\nbehind_proxy = true\nport = {port}')
     start_app(box := Sandbox.create())
     name = f"{PORT}-{box.id}.p.test"
-    assert origin(url := box.url(PORT)) == f"https://{name}"
+    url = box.url(PORT)
+    assert origin(url) == f"https://{name}"
     proxied = url.replace(origin(url), f"http://localhost:{port}")
     seen = get(proxied, headers={"Host": name, "X-Forwarded-For": "192.0.2.1"}).json()["headers"]
     assert dict(seen)["X-Forwarded-For"] == "192.0.2.1, 127.0.0.1"

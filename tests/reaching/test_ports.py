@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -130,3 +131,8 @@ def test_publishing_is_refused_by_name_until_the_operator_allows_it(shared):
             ports.publish(80, **options)
     with pytest.raises(cloche.InvalidArgumentError, match="allow_from"):
         ports.publish(80, allow_from="the office")
+
+
+def test_a_port_that_listens_is_never_taken_for_a_closed_one(app):
+    with ThreadPoolExecutor(8) as threads:
+        assert len(list(threads.map(lambda _: app.wait_for_port(ECHO, 0), range(600)))) == 600

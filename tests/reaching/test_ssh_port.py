@@ -5,7 +5,7 @@ import time
 import pytest
 
 import cloche
-from cloche import Sandbox, SshKey
+from cloche import Process, Sandbox, SshKey
 
 from ..support.teams import add_team
 from ..support.waiting import state_of
@@ -34,7 +34,7 @@ def test_a_certificate_opens_one_sandbox_for_a_while(box, openssh, tmp_path):
     openssh.run("ssh", *flags, f"{box.id}@door", "true", code=255)
 
 
-def test_a_registered_key_logs_in_until_it_is_removed(private, openssh):
+def test_a_registered_key_logs_in_until_it_is_removed(openssh, private):
     box = Sandbox.create(name="work")
     assert SshKey.server().port is None
     for name, *kind in (("rsa", "-t", "rsa", "-b", "2048"), ("ecdsa", "-t", "ecdsa"), ("laptop",)):
@@ -55,16 +55,24 @@ def test_a_registered_key_logs_in_until_it_is_removed(private, openssh):
     openssh.run("ssh", "-i", "laptop", "work@door", "true", code=255)
 
 
-def test_another_teams_sandbox_looks_like_none(private, openssh, monkeypatch):
-    (box := Sandbox.create(name="theirs")).pause()
+def test_another_teams_sandbox_looks_like_none(openssh, private, monkeypatch):
+    shell = (box := Sandbox.create(name="theirs")).start(["cat"], pty=True)
+    box.pause()
     with add_team(private, monkeypatch)():
         SshKey.create("ours", key := openssh.new_key("key"))
         openssh.configure()
-        for call in (lambda: box.ssh_certificate(key), lambda: box.url(80), box.terminal):
-            box._connection, own = Sandbox.create()._connection, box._connection
+        foreign = Sandbox(Sandbox.create()._connection, box._info)
+        for call, argument in (
+            (foreign.ssh_certificate, key),
+            (foreign.url, 80),
+            (foreign.ports.connect, 80),
+            (foreign.ports.publish, 80),
+            (foreign.previews.close, 80),
+            (lambda info: Process(foreign._connection, foreign._path, info).attach(), shell._info),
+        ):
             with pytest.raises(cloche.SandboxNotFoundError):
-                call()
-            box._connection = own
+                call(argument)
+        Sandbox.list()[0].delete()
 
     def answers(pattern):
         names = (box.id, "sb" + "0" * 18, "theirs", "nobodys")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _socket as socket
+import select
 from functools import partial
 
 from cloche.guest.link import Link, Stream
@@ -75,6 +76,10 @@ class Carrier:
         peer.connect_ex(place)
 
         def on_outcome() -> None:
+            # The event may be that of an earlier socket with this number.
+            (poll := select.poll()).register(peer.fileno(), select.POLLOUT)
+            if not poll.poll(0):
+                return
             self._loop.unwatch(peer.fileno())
             try:
                 peer.getpeername()
