@@ -196,6 +196,13 @@ def test_bench_measures_everything_beside_the_bare_engine(private):
     assert not list(private.home.root.glob("bench-*"))
 
 
+@pytest.mark.slow
+def test_bench_measures_previews_and_they_hold_a_thousand_websockets(private):
+    rows = json.loads(private.cli("bench", "--json", "--samples=1", "--only=previews").stdout)
+    assert [row["unit"] for row in rows if row["bare_p50"]] == ["ms", "ms", "MB/s", "MB/s", "ms"]
+    assert (rows[-1]["measure"], rows[-1]["p50"]) == ("open WebSockets", 1000)
+
+
 @pytest.mark.always
 @pytest.mark.timeout(900)
 def test_bench_measures_microvms_beside_qemus_own_boot_and_save(microvm, private):

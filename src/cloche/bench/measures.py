@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
 
-from cloche.bench import gvisor, images, lifecycle, microvm, network
+from cloche.bench import gvisor, images, lifecycle, microvm, network, previews
 from cloche.bench.bare_channel import BareChannel
 from cloche.bench.bare_qemu import BareQemu
 from cloche.bench.bare_runsc import Bare
@@ -61,10 +61,12 @@ def measure_all(
                     microvm.without_pool(qemu, compare, Home(scratch / "plain")),
                     files,
                 )
+        bare = partial(BareChannel, assets, chosen, image, scratch, isolation)
         if "network" in parts:
             with network.Ends(scratch) as ends:
-                bare = partial(BareChannel, assets, chosen, image, scratch, isolation)
                 run("network", plain + ends.settings, network.measures(ends, bare, compare))
+        if "previews" in parts:
+            run("plain", plain, previews.measures(bare, compare))
         if "images" in parts:
             # An emulated pip would take most of an hour.
             builds = images.builds(samples, "gvisor" if isolation == "emulated" else engine)

@@ -14,11 +14,11 @@ from cloche import Sandbox, Secret
 from cloche.bench import network_ends
 from cloche.bench.bare_channel import BareChannel
 from cloche.bench.network_ends import HOST
-from cloche.bench.rows import Comparer, Row, percentiles, until_it_answers
+from cloche.bench.rows import Comparer, Row, extra, held, rate, until_it_answers
 from cloche.network.authority import Authority
 
 _PROGRAM = Path(network_ends.__file__)
-_MIN_MB_PER_S, _MIN_SHARE = 100, 0.5
+_MIN_MB_PER_S = 100
 _TURNS_IN_A_SAMPLE, _HELD = 10, 1000
 
 
@@ -53,11 +53,7 @@ def measures(ends: Ends, bare: Callable[[], BareChannel], compare: Comparer) -> 
             next(flooder.start(["python3", "ends.py", "flood"]).output())
             times = _run(box, "connections", turns, ends.plain, own.strip())
         yield _extra("the same beside a flood", "on the guest's loopback", times, None)
-        (held,) = _run(box, "hold", _HELD, ends.plain)
-        met = held == _HELD
-        yield Row(
-            measure="open connections", unit="-", p50=held, p99=held, target=f"{_HELD}", met=met
-        )
+        yield held("open connections", int(_run(box, "hold", _HELD, ends.plain)[0]), _HELD)
         times = _run(box, "requests", turns, ends.brokered, ends.passed)
         yield _extra("a brokered request", "passed through", times, 2)
     yield compare(
@@ -78,43 +74,14 @@ def _run(box: Sandbox, *words: object) -> list[float]:
 def _rates(box: Sandbox, port: str, channel: BareChannel, samples: int) -> Iterator[Row]:
     mib = 64 if box.isolation == "emulated" else 256
     least = _MIN_MB_PER_S if box.isolation == "gvisor" else 0
-    for measure, direction, baseline in (
-        ("TCP into the sandbox", "<", partial(channel.into_the_guest, mib)),
-        ("TCP out of the sandbox", ">", channel.out_of_the_guest),
-    ):
-        pairs = [
-            (_run(box, "transfer", port, direction, mib)[0], baseline()) for _ in range(samples)
-        ]
-        (p50, p99), (bare_p50, bare_p99) = (
-            [round((mib << 20) / 1e6 / each) for each in percentiles(list(times))]
-            for times in zip(*pairs, strict=True)
-        )
-        yield Row(
-            measure=measure,
-            unit="MB/s",
-            p50=p50,
-            p99=p99,
-            baseline="the bare channel",
-            bare_p50=bare_p50,
-            bare_p99=bare_p99,
-            ratio=round(p50 / bare_p50, 3),
-            target=f">= {_MIN_SHARE}x" + f", {least}" * bool(least),
-            met=p50 >= max(least, bare_p50 * _MIN_SHARE),
-        )
+
+    def transfer(direction: str) -> Callable[[], float]:
+        return lambda: _run(box, "transfer", port, direction, mib)[0]
+
+    into, out = partial(channel.into_the_guest, mib), channel.out_of_the_guest
+    yield rate("TCP into the sandbox", mib, samples, transfer("<"), into, least)
+    yield rate("TCP out of the sandbox", mib, samples, transfer(">"), out, least)
 
 
 def _extra(measure: str, baseline: str, in_turns: list[float], most_ms: float | None) -> Row:
-    (p50, p99), (bare_p50, bare_p99) = (
-        [round(1000 * each, 2) for each in percentiles(in_turns[side::2])] for side in (0, 1)
-    )
-    return Row(
-        measure=measure,
-        unit="ms",
-        p50=p50,
-        p99=p99,
-        baseline=baseline,
-        bare_p50=bare_p50,
-        bare_p99=bare_p99,
-        target=f"<= +{most_ms}" if most_ms else None,
-        met=p50 - bare_p50 <= most_ms if most_ms else None,
-    )
+    return extra(measure, in_turns[::2], baseline, in_turns[1::2], most_ms)

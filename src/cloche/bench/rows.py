@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from cloche import Sandbox
 from cloche.bench.servers import wait_until_quiet
 
+_MIN_SHARE = 0.5
+
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
@@ -102,3 +104,56 @@ def alone(measure: str, unit: str, samples: list[float], most: float | None = No
     p50, p99 = (round(each, 1) for each in percentiles(samples))
     target, met = (f"<= {most}", p50 <= most) if most else (None, None)
     return Row(measure=measure, unit=unit, p50=p50, p99=p99, target=target, met=met)
+
+
+def held(measure: str, count: int, wanted: int) -> Row:
+    met = count == wanted
+    return Row(measure=measure, unit="-", p50=count, p99=count, target=f"{wanted}", met=met)
+
+
+def rate(
+    measure: str,
+    mib: int,
+    samples: int,
+    ours: Callable[[], float],
+    bare_channel: Callable[[], float],
+    least_mb_per_s: int = 0,
+) -> Row:
+    """Each side returns the seconds that it took over that many MiB."""
+    pairs = [(ours(), bare_channel()) for _ in range(samples)]
+    (p50, p99), (bare_p50, bare_p99) = (
+        [round((mib << 20) / 1e6 / each) for each in percentiles(list(times))]
+        for times in zip(*pairs, strict=True)
+    )
+    return Row(
+        measure=measure,
+        unit="MB/s",
+        p50=p50,
+        p99=p99,
+        baseline="the bare channel",
+        bare_p50=bare_p50,
+        bare_p99=bare_p99,
+        ratio=round(p50 / bare_p50, 3),
+        target=f">= {_MIN_SHARE}x" + f", {least_mb_per_s}" * bool(least_mb_per_s),
+        met=p50 >= max(least_mb_per_s, bare_p50 * _MIN_SHARE),
+    )
+
+
+def extra(
+    measure: str, ours: list[float], baseline: str, theirs: list[float], most_ms: float | None
+) -> Row:
+    """For times, in seconds, whose target is a difference."""
+    (p50, p99), (bare_p50, bare_p99) = (
+        [round(1000 * each, 2) for each in percentiles(side)] for side in (ours, theirs)
+    )
+    return Row(
+        measure=measure,
+        unit="ms",
+        p50=p50,
+        p99=p99,
+        baseline=baseline,
+        bare_p50=bare_p50,
+        bare_p99=bare_p99,
+        target=f"<= +{most_ms}" if most_ms else None,
+        met=p50 - bare_p50 <= most_ms if most_ms else None,
+    )
