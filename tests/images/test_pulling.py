@@ -30,9 +30,8 @@ def test_a_private_image_is_pulled_once_and_again_only_on_request(registry, shar
     name = registry.push(f"{with_word(tmp_path / 'a', 'one')}:latest", "team/app:v1")
     first = shared.cli("run", "--image", name, "--", "cat", "/word")
     assert first.stdout == "one"
-    # Progress is sampled, so any one step may be too short to show.
     steps = (f"Asking for {name}", f"Downloading {name}", "Packing the image", "Storing the image")
-    assert any(f"cloche: {step}\n" in first.stderr for step in steps), first.stderr
+    assert all(f"cloche: {step}\n" in first.stderr for step in steps), first.stderr
     pinned, asked = (
         f"{registry.host}/team/app@{Image.get(name).manifest_digest}",
         registry.requests(""),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any
 
@@ -14,7 +15,7 @@ class News:
     """This one has no listener."""
 
     def progress(self, step: str, done: float | None) -> None:
-        """From any thread. Only the latest is passed on."""
+        """From any thread. Every step is passed on, and of its `done` only the latest."""
 
     async def tell(self, kind: str, **fields: object) -> None:
         """Waits for a listener that lags."""
@@ -23,19 +24,26 @@ class News:
 class _Heard(News):
     def __init__(self) -> None:
         self.events: asyncio.Queue[Event] = asyncio.Queue(_BACKLOG)
-        self.latest: tuple[str, float | None] | None = None
+        self._steps: dict[str, float | None] = {}
+        self._lock = threading.Lock()
 
     def progress(self, step: str, done: float | None) -> None:
-        self.latest = step, done
+        with self._lock:
+            self._steps[step] = done
+
+    def take_progress(self) -> list[Event]:
+        with self._lock:
+            steps, self._steps = self._steps, {}
+        return [{"type": "progress", "step": step, "done": done} for step, done in steps.items()]
 
     async def tell(self, kind: str, **fields: object) -> None:
-        self.latest = None
-        await self.events.put({"type": kind, **fields})
+        for event in (*self.take_progress(), {"type": kind, **fields}):
+            await self.events.put(event)
 
 
 async def news_of(job: Callable[[News], Coroutine[Any, Any, None]]) -> AsyncGenerator[Event]:
     """Closing this ends the job."""
-    news, shown = _Heard(), None
+    news = _Heard()
     working = asyncio.create_task(job(news))
     taking = asyncio.create_task(news.events.get())
     try:
@@ -44,12 +52,13 @@ async def news_of(job: Callable[[News], Coroutine[Any, Any, None]]) -> AsyncGene
             if taking.done():
                 yield taking.result()
                 taking = asyncio.create_task(news.events.get())
-            elif working.done() and news.events.empty():
-                working.result()
-                return
-            elif news.latest and news.latest != shown:
-                step, done = shown = news.latest
-                yield {"type": "progress", "step": step, "done": done}
+            elif news.events.empty():
+                has_ended = working.done()
+                for event in news.take_progress():
+                    yield event
+                if has_ended:
+                    working.result()
+                    return
     finally:
         taking.cancel()
         working.cancel()
