@@ -144,6 +144,7 @@ class Preview:
     url: str
     public: bool
     as_localhost: bool
+    service_workers: bool
     created: float
 
 

@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
 
 from cloche import Sandbox
 
@@ -119,6 +119,8 @@ def test_one_preview_can_use_neither_anothers_cookies_nor_the_api(shared, browse
     key = shared.home.api_key.read_text().strip()
     offer = page.evaluate("key => btoa(key).replaceAll('=', '')", key)
     assert page.evaluate(socket, [tunnel, ["cloche", f"cloche.key.{offer}"]]) == "open"
+    with hostile.ports.forward(PORT) as raw, pytest.raises(Error, match="RESET"):
+        browser.new_page().goto(f"{theirs.rpartition(':')[0]}:{raw.port}/{'x' * 50_000}")
     assert dict(page.goto(theirs).json()["headers"])["Cookie"] == "own=1"
 
 
@@ -128,3 +130,13 @@ def test_a_private_preview_can_be_framed_by_the_page_that_has_its_link(shared, b
         (page := browser.new_page()).goto(f"http://127.0.0.1:{elsewhere.port}/with?text=a")
         page.set_content(f'<iframe src="{box.url(PORT, path="/with?text=framed")}"></iframe>')
         expect(page.frame_locator("iframe").locator("body")).to_have_text("framed")
+
+
+def test_a_private_preview_has_service_workers_only_if_asked(shared, browser):
+    start_app(box := Sandbox.create())
+    (page := browser.new_page()).goto(box.url(PORT))
+    register = "navigator.serviceWorker.register('/with?Content_Type=text/javascript')"
+    with pytest.raises(Error, match="403"):
+        page.evaluate(register)
+    shared.cli("preview", "set", box.id, str(PORT), "--service-workers")
+    assert page.evaluate(f"{register}.then(it => it.scope)") == page.url

@@ -66,6 +66,9 @@ def test_a_cookie_serves_only_its_own_origin_and_an_app_sets_none_for_others(app
     sibling = ours.replace(str(PORT), "9000", 1)
     for said in ({"Origin": sibling}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}):
         assert refusal(get(ours, headers=cookie | said)) == (403, "cross_origin")
+    unsaying = cookie | {"User-Agent": "Mozilla/5.0"}
+    for referer, status in (("", 403), (f"{sibling}/", 403), (f"{ours}/", 200)):
+        assert get(ours, headers=unsaying | {"Referer": referer}).status_code == status
     with pytest.raises(InvalidStatus, match="403"):
         websocket(f"{ours}/socket", origin=sibling, additional_headers=cookie)
     assert get(ours, headers=cookie | NAVIGATING | {"Sec-Fetch-Site": "cross-site"}).is_success

@@ -84,6 +84,12 @@ def test_a_published_port_wakes_its_sandbox_and_outlives_the_server(engine, inst
     fork.delete()
     box.ports.publish(PORT)
     with socket.create_connection(place, timeout=30) as held:
+        held.sendall(b"x")
+        assert held.recv(1) == b"x"
+        box.ports.publish(ECHO, allow_from="192.0.2.1")
+        assert until_the_end(held) == b""
+    box.ports.publish(ECHO)
+    with socket.create_connection(place, timeout=30) as held:
         made.cli("port", "rm", box.id, str(ECHO))
         assert until_the_end(held) == b""
     with pytest.raises(ConnectionRefusedError):

@@ -165,3 +165,24 @@ def test_config_is_added_once_and_keeps_what_was_there(shared, openssh, tmp_path
     assert b"forwardagent no" in ours and b"user me" in others and b"proxycommand" not in others
     openssh.run("ssh", "$(>made).cloche", code=255)
     assert not (tmp_path / "made").exists()
+
+
+def test_an_upload_to_a_slow_reader_that_has_half_closed_arrives_whole(work, openssh, monkeypatch):
+    monkeypatch.chdir(openssh.folder)
+    sink = """
+import socket, time
+peer, count = socket.create_server(("127.0.0.1", 7000)).accept()[0], 0
+peer.shutdown(socket.SHUT_WR)
+while data := peer.recv(1 << 16):
+    count += len(data)
+    time.sleep(0.01)
+print(count)
+"""
+    reading = work.start(["python3", "-c", sink])
+    eventually(lambda: ":1B58 " in work.run("cat /proc/net/tcp").stdout)
+    with openssh.started("-L./in:localhost:7000", "work.cloche", "echo up; cat") as ssh:
+        wait_for(ssh, b"up")
+        with socket.socket(socket.AF_UNIX) as peer:
+            peer.connect("in")
+            peer.sendall(bytes(8 << 20))
+        assert reading.wait().stdout == f"{8 << 20}\n"

@@ -82,7 +82,15 @@ def test_another_teams_sandbox_looks_like_none(openssh, private, monkeypatch):
     assert len(answers("%s.cloche")) == 1
     (openssh.folder / "config").unlink()
     openssh.aim_at_the_port()
-    assert answers("%s@door") == {b"@127.0.0.1: Permission denied (publickey).\r\n"}
+    (said,) = answers("%s@door")
+    assert b"there is no such sandbox" in said
+    with pytest.raises(cloche.NameTakenError, match="another team"):
+        SshKey.create("theirs", key)
+    seen = box.ssh_certificate(openssh.new_key("seen")).certificate
+    (openssh.folder / "seen-cert.pub").write_text(seen)
+    (openssh.folder / "seen").unlink()
+    said = openssh.run("ssh", "-v", "-i", "seen", "-i", "key", f"{box.id}@door", "id", code=255)
+    assert said.stderr.count(b"Server accepts key") == 2, "the certificate, and then the key"
     assert (state_of(box), SshKey.list()) == ("paused", [])
 
 

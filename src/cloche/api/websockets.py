@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import base64
 import contextlib
 
@@ -9,9 +10,13 @@ from starlette.datastructures import Headers
 from starlette.types import Message, Scope
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from cloche.network.pipes import Pipe, beside, first_of, join_and_close
+
 MAX_MESSAGE = 1 << 20
 PROTOCOL, _KEY = "cloche", "cloche.key."
-_PIECE = 256 << 10
+GONE = "cloche.gone"
+"""An extension of the scope, whose `event` is set when the connection is lost."""
+_PIECE, _GRACE = 256 << 10, 10
 
 
 def key_in(scope: Scope) -> str | None:
@@ -49,6 +54,11 @@ class Socket:
         data: bytes | str = message.get("text") or message.get("bytes") or b""
         return data
 
+    async def abandoned(self) -> None:
+        """Some time after the client has gone, even if its last messages have yet to be read."""
+        await self._websocket.scope["extensions"][GONE]["event"].wait()
+        await asyncio.sleep(_GRACE)
+
     async def _send(self, message: Message) -> None:
         try:
             await self._websocket.send(message)
@@ -69,11 +79,32 @@ class Tunnel:
     """Messages are binary, and an empty one says that no more follow in its direction."""
 
     def __init__(self, socket: Socket) -> None:
-        self._socket = socket
+        self._socket, self._read_all, self._wrote_all = socket, asyncio.Event(), False
+
+    async def carry(self, far: Pipe) -> None:
+        """Closes `far`. Raises OSError for a break, and else returns when the client closes."""
+        async with (
+            beside(join_and_close(self, far)) as joined,
+            beside(self._closed_after_its_end()) as closed,
+            beside(self._socket.abandoned()) as abandoned,
+        ):
+            await first_of(joined, closed, abandoned)
+            if not (joined.done() or self._wrote_all):
+                raise ConnectionResetError
+            await joined
+            # To close first would lose what a slow client has yet to read.
+            await closed
+
+    async def _closed_after_its_end(self) -> None:
+        await self._read_all.wait()
+        with contextlib.suppress(OSError):
+            await self._socket.receive()
 
     async def read(self) -> bytes:
         if isinstance(data := await self._socket.receive(), str):
             raise ConnectionError("a text message in a tunnel")
+        if not data:
+            self._read_all.set()
         return data
 
     async def write(self, data: bytes) -> None:
@@ -82,6 +113,7 @@ class Tunnel:
 
     async def end(self) -> None:
         await self._socket.send(b"")
+        self._wrote_all = True
 
     def close(self, *, in_order: bool) -> None:
         """The route that accepted the WebSocket closes it."""

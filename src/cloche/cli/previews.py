@@ -49,10 +49,15 @@ def set_(
     as_localhost: Annotated[
         bool | None, Option(help="Give the app localhost:PORT as Host and Origin.")
     ] = None,
+    service_workers: Annotated[
+        bool | None, Option(help="Allow them while it is private. They can read its links.")
+    ] = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Change a preview."""
-    made = Sandbox.get(sandbox).previews.update(port, public=public, as_localhost=as_localhost)
+    made = Sandbox.get(sandbox).previews.update(
+        port, public=public, as_localhost=as_localhost, service_workers=service_workers
+    )
     (print_json if as_json else print_fields)(vars(made))
 
 

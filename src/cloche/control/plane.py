@@ -81,8 +81,8 @@ class ControlPlane:
         self.snapshots = self.saving.registry
         self.states = States(host, self.sandboxes, self._turns, self.saving, self.volumes)
         self.recovery = Recovery(host, self.sandboxes, self.states, self.networks)
-        self.reach = Reach(self.use)
         self.previews = Previews(store, host.home.entrances, host.config.network.max_connections)
+        self.reach = Reach(self.use, self.previews.find)
         self.publishing = Publishing(store, host_id, host.config.publish, self.reach)
         self.ssh_keys = SshKeys(store, host_id, self.sandboxes)
         self._keepers = Keepers(host, self.states, self._turns, self.saving, self.volumes)

@@ -21,7 +21,7 @@ from cloche.errors import InvalidArgumentError, LimitError, SandboxNotFoundError
 from cloche.system.tasks import to_its_end
 
 MAX_PREVIEWS, MAX_REVOKED = 256, 1000
-_TABLE = schema.previews
+_TABLE, _SWITCHES = schema.previews, ("public", "as_localhost", "service_workers")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Previews:
                     hint = "Close some, with `cloche preview rm`."
                     raise LimitError(f"the sandbox has {MAX_PREVIEWS} previews", hint)
                 own = {"sandbox_id": sandbox.id, "port": port, "team_id": sandbox.team_id}
-                own |= {"created": time.time(), "public": False, "as_localhost": False}
+                own |= {"created": time.time()} | dict.fromkeys(_SWITCHES, False)
                 await self._write(sandbox.id, _TABLE.insert().values(own | _unlinked() | settings))
             elif any(getattr(row, name) != value for name, value in settings.items()):
                 await self._write(sandbox.id, _TABLE.update().where(_is(row)).values(settings))

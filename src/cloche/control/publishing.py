@@ -9,7 +9,7 @@ import logging
 import socket
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import sqlalchemy as sa
@@ -37,6 +37,11 @@ class Published:
     row: Row
     door: Door | None = None
     error: str | None = None
+    peers: dict[asyncio.Task[object], str] = field(default_factory=dict)
+
+    def allows(self, peer: str) -> bool:
+        address, ranges = ipaddress.ip_address(peer.partition("%")[0]), self.row.allow_from
+        return not ranges or any(address in ipaddress.ip_network(each) for each in ranges)
 
 
 class Publishing:
@@ -76,6 +81,8 @@ class Publishing:
         if had and had.door and had.row.dedicated == dedicated:
             if had.row.allow_from != allow_from:
                 had.row = await self._save({**had.row._mapping, "allow_from": allow_from})
+                for task in [task for task, peer in had.peers.items() if not had.allows(peer)]:
+                    task.cancel()
             return had
         if not had and len(own) >= MAX_PUBLISHED:
             raise LimitError(f"the sandbox has {MAX_PUBLISHED} published ports")
@@ -117,9 +124,11 @@ class Publishing:
         return published
 
     async def _serve(self, published: Published, client: Pipe, peer: str) -> None:
-        row, address = published.row, ipaddress.ip_address(peer.partition("%")[0])
-        if row.allow_from and not any(address in ipaddress.ip_network(n) for n in row.allow_from):
+        row, task = published.row, asyncio.current_task()
+        if not (task and published.allows(peer)):
             raise ConnectionRefusedError
+        published.peers[task] = peer
+        task.add_done_callback(published.peers.pop)
         try:
             guest = await self._reach.connect(Caller(row.team_id), row.sandbox_id, row.port)
         except ClocheError:

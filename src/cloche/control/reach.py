@@ -12,6 +12,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import TypeVar
 
 from cloche.control.access import Caller
+from cloche.control.cookie_guard import CookieGuard
 from cloche.control.store import Row
 from cloche.errors import ClocheError, LimitError, WrongStateError
 from cloche.host import inbound
@@ -38,8 +39,8 @@ def shared_fairly(sandbox: Sandbox, pipe: Pipe) -> Pipe:
 
 
 class Reach:
-    def __init__(self, use: Use) -> None:
-        self._use, self.tasks = use, Tasks()
+    def __init__(self, use: Use, is_a_preview: Callable[[str, int], object]) -> None:
+        self._use, self._is_a_preview, self.tasks = use, is_a_preview, Tasks()
         self._viewers: list[Process] = []
 
     async def awake(
@@ -57,7 +58,8 @@ class Reach:
             await asyncio.sleep(_FIRST_POLL)
 
     async def connect(self, caller: Caller, reference: str, place: inbound.Place) -> Pipe:
-        return await self.awake(caller, reference, lambda sandbox: dial(sandbox, place))
+        pipe = await self.awake(caller, reference, lambda sandbox: dial(sandbox, place))
+        return CookieGuard(pipe, self._is_a_preview)
 
     async def wait_for_port(self, caller: Caller, reference: str, port: int, wait: float) -> bool:
         """The time counts from when the sandbox is awake."""
@@ -121,6 +123,9 @@ class Terminal:
     async def type(self, data: bytes) -> None:
         key = secrets.token_hex(8)
         await self._tell(lambda box: box.commands.write(self.process.id, data, key, False))
+
+    async def signal(self, number: int) -> None:
+        await self._tell(lambda box: box.commands.signal(self.process.id, number))
 
     async def resize(self, rows: int, cols: int) -> None:
         await self._tell(lambda box: box.commands.resize(self.process.id, rows, cols))

@@ -152,6 +152,7 @@ previews = sa.Table(
     *_of_a_port(),
     sa.Column("public", sa.Boolean, nullable=False),
     sa.Column("as_localhost", sa.Boolean, nullable=False),
+    sa.Column("service_workers", sa.Boolean, nullable=False),
     sa.Column("salt", sa.String, nullable=False),
     sa.Column("revoked", sa.JSON, nullable=False),
 )

@@ -34,22 +34,25 @@ class SshKeys:
         async with self._adding:
             if made := await self.registry.made_for(request):
                 return made
-            same = _TABLE.select().filter_by(fingerprint=fingerprint, team_id=caller.team_id)
-            for row in await self._store.read(same):
+            if row := await self.with_fingerprint(fingerprint):
+                if row.team_id != caller.team_id:
+                    raise NameTakenError("that key is another team's", "Make one for each team.")
                 message = f"that key is registered already, as {row.name!r}"
                 raise NameTakenError(message, "It works as it is.")
             return (await self.registry.create(request, values | {"fingerprint": fingerprint}))[0]
 
-    async def opened_by(self, fingerprint: str, reference: str) -> tuple[Row, Row] | None:
-        """The key and the sandbox. A name that two of the key's teams have opens neither."""
-        found = []
+    async def with_fingerprint(self, fingerprint: str) -> Row | None:
         same = _TABLE.select().filter_by(fingerprint=fingerprint, state="ready")
-        for key in await self._store.read(same):
-            with contextlib.suppress(SandboxNotFoundError):
-                found.append((key, await self._sandboxes.find(Caller(key.team_id), reference)))
-        return found[0] if len(found) == 1 else None
+        return next(iter(await self._store.read(same)), None)
 
-    async def certified(self, sandbox_id: str) -> Row | None:
+    async def opened_by(self, key: Row, reference: str) -> tuple[Caller, str] | None:
+        """Whose login it is, and the sandbox's id."""
+        with contextlib.suppress(SandboxNotFoundError):
+            caller = Caller(key.team_id)
+            return caller, (await self._sandboxes.find(caller, reference)).id
+        return None
+
+    async def certified(self, sandbox_id: str) -> tuple[Caller, str] | None:
         """Precondition: a certificate of this server's names the sandbox."""
         rows = await self._store.read(schema.sandboxes.select().filter_by(id=sandbox_id))
-        return rows[0] if rows else None
+        return (Caller(rows[0].team_id), sandbox_id) if rows else None

@@ -18,8 +18,9 @@ class Conversation:
         self, sandbox: Sandbox, user: str | None, env: dict[str, str], **program: str
     ) -> None:
         self._meter = sandbox.gateway.scope.meter
-        request = {"id": f"own-{secrets.token_hex(8)}", "user": user, "env": sandbox.env() | env}
-        self._stream = sandbox.guest.channel.open("converse", **request, **program)
+        self._channel, self._id = sandbox.guest.channel, f"own-{secrets.token_hex(8)}"
+        request = {"id": self._id, "user": user, "env": sandbox.env() | env}
+        self._stream = self._channel.open("converse", **request, **program)
 
     async def read(self) -> tuple[int, bytes] | None:
         """Which of its outputs, and the data. None once it has ended."""
@@ -31,6 +32,9 @@ class Conversation:
 
     async def write(self, data: bytes) -> None:
         await self._stream.send(data, whole=False)
+
+    async def signal(self, number: int) -> None:
+        await self._channel.call("signal", id=self._id, number=number)
 
     def end_input(self) -> None:
         self._stream.end()

@@ -18,7 +18,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from cloche.api.websockets import MAX_MESSAGE
 from cloche.errors import ConfigError
 from cloche.home import Home
-from cloche.server.protocol import BoundedProtocol, WebSocketProtocol
+from cloche.server.protocol import BoundedProtocol
+from cloche.server.websocket_protocol import WebSocketProtocol
 
 _BACKLOG = 4096
 

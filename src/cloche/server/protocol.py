@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 _MAX_HEAD_BYTES = 64 << 10
 _HEAD_DEADLINE = 30
@@ -53,10 +51,3 @@ class BoundedProtocol(HttpToolsProtocol):
         if self._deadline:
             self._deadline.cancel()
             self._deadline = None
-
-
-class WebSocketProtocol(WebSocketsSansIOProtocol):
-    async def send(self, message: Any) -> None:
-        """Uvicorn would log an error for each handshake that is refused with a body."""
-        await super().send(message)
-        self.handshake_complete |= self.close_sent

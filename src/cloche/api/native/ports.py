@@ -11,7 +11,6 @@ from cloche.api.responses import answer, while_connected
 from cloche.api.websockets import Socket, Tunnel
 from cloche.control.options import Strict
 from cloche.control.publishing import Published
-from cloche.network.pipes import join_and_close
 
 router = APIRouter(prefix="/v1/sandboxes/{sandbox}", tags=["ports"])
 Family = Literal["ipv4", "ipv6"]
@@ -62,7 +61,7 @@ async def tunnel(websocket: WebSocket, sandbox: Reference, port: Port) -> None:
     websocket.scope["cleanup"].callback(guest.close, in_order=False)
     socket = await Socket.accept(websocket)
     try:
-        await join_and_close(Tunnel(socket), guest)
+        await Tunnel(socket).carry(guest)
     except OSError:
         await socket.close(_BROKEN)
     else:

@@ -23,6 +23,7 @@ class PreviewInfo(BaseModel):
     url: str = Field(description="With no token.")
     public: bool
     as_localhost: bool
+    service_workers: bool
     created: float = Field(description="Seconds since 1970.")
 
 
@@ -30,6 +31,9 @@ class PreviewChanges(Strict):
     public: bool | None = Field(None, description="Whether anyone may open it, with no link.")
     as_localhost: bool | None = Field(
         None, description="Whether the app is given localhost:PORT as Host and Origin."
+    )
+    service_workers: bool | None = Field(
+        None, description="Whether it may have them while private. They can read its links."
     )
 
 

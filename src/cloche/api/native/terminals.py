@@ -82,9 +82,10 @@ async def attach_terminal(
             async with (
                 beside(_show(socket, box, terminal, start)) as showing,
                 beside(_obey(socket, terminal, read_only)) as obeying,
+                beside(socket.abandoned()) as abandoned,
             ):
-                await first_of(showing, obeying)
-                (showing if showing.done() else obeying).result()
+                await first_of(*(tasks := (showing, obeying, abandoned)))
+                next(each for each in tasks if each.done()).result()
         except ClocheError as error:
             await _say(socket, "error", **problem_of(error))
     await socket.close()

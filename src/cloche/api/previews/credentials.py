@@ -65,12 +65,17 @@ def is_navigation(request: Request) -> bool:
 
 def may_use_cookie(request: Request, own_origin: str) -> bool:
     """Previews under one domain are one site to a browser, which sends each the others' way."""
-    site, origin = request.headers.get(b"sec-fetch-site"), request.headers.get(b"origin")
+    headers = request.headers
+    site, origin = headers.get(b"sec-fetch-site"), headers.get(b"origin")
     if site == b"same-origin":
         return True
     if origin is not None and origin.lower() != own_origin.encode():
         return False
-    return site in (None, b"none") or is_navigation(request)
+    if is_navigation(request):
+        return True
+    if site is None and origin is None and b"Mozilla/" in (headers.get(b"user-agent") or b""):
+        return (headers.get(b"referer") or b"").lower().startswith(f"{own_origin}/".encode())
+    return site in (None, b"none")
 
 
 def set_cookie(headers: Headers, request: Request, scheme: str, token: Token) -> None:

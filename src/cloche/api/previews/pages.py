@@ -78,6 +78,11 @@ def from_elsewhere() -> Notice:
     return Notice(403, "cross_origin", "Another page asked for this preview", advice)
 
 
+def no_workers() -> Notice:
+    advice = "One could read its links. Allow them with `cloche preview set --service-workers`."
+    return Notice(403, "service_worker", "A private preview has no service workers", advice)
+
+
 def no_preview() -> Notice:
     advice = "Use the address that `box.url(port)` or `cloche url BOX PORT` gave."
     return Notice(404, "not_found", "This address names no preview", advice)

@@ -58,6 +58,8 @@ class Proxy:
         token = link or self._valid(row, given.header) or self._cookie(row, request, given, origin)
         if not (token or row.public):
             raise _private(given)
+        if request.headers.get(b"service-worker") and not (row.public or row.service_workers):
+            raise pages.no_workers()
         if given.link and credentials.is_navigation(request) and self._site.named_by(host):
             # So that the token is in no address that the app's scripts can read.
             response = pages.redirect(origin + request.target)

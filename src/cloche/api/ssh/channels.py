@@ -10,7 +10,7 @@ import asyncssh
 
 from cloche.api.ssh.transport import PipeTransport
 
-_READ_AHEAD = 256 << 10
+_READ_AHEAD = WINDOW = 256 << 10
 
 
 class ChannelPipe(
@@ -65,7 +65,7 @@ class ChannelPipe(
 
     async def write(self, data: bytes, datatype: int | None = None) -> None:
         await self._writable.wait()
-        await self._transport.room()
+        await self._transport.room_to_write()
         self.channel.write(data, datatype)
 
     async def end(self) -> None:

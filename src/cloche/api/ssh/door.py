@@ -10,8 +10,10 @@ import asyncssh
 from asyncssh.kex import get_kex_algs
 
 from cloche.api.doorways import Doorway
+from cloche.api.ssh.channels import WINDOW
 from cloche.api.ssh.identity import Identity, public_line
-from cloche.api.ssh.server import Server
+from cloche.api.ssh.server import MAX_SESSIONS, Server
+from cloche.api.ssh.sessions import VARIABLES
 from cloche.api.ssh.transport import PipeTransport
 from cloche.control.access import Caller
 from cloche.control.plane import ControlPlane
@@ -19,7 +21,7 @@ from cloche.network.doors import Door, Lobby
 from cloche.network.pipes import Pipe
 from cloche.system.tasks import Tasks
 
-MAX_WAITING, LOGIN_DEADLINE, MAX_SESSIONS = 256, 60, 64
+MAX_WAITING, LOGIN_DEADLINE = 256, 60
 # Nothing here lets a stranger make the server work for long, as large Diffie-Hellman groups do.
 _KEY_EXCHANGES = ["mlkem768x25519-sha256", "curve25519-sha256", "curve25519-sha256@libssh.org"]
 _KEY_EXCHANGES += ["ecdh-sha2-nistp256"]
@@ -67,7 +69,12 @@ class SshDoor:
         task, transport = asyncio.current_task(), PipeTransport(pipe, peer)
         assert task
         server = Server(
-            self._plane, self.identity, transport, known, lambda: self._lobby.leave(task)
+            self._plane,
+            self.identity,
+            transport,
+            known,
+            self._servers,
+            lambda: self._lobby.leave(task),
         )
         self._servers[server] = task
         if not known:
@@ -98,4 +105,6 @@ class SshDoor:
             x11_forwarding=False,
             login_timeout=LOGIN_DEADLINE,
             max_sessions=MAX_SESSIONS,
+            accept_env=VARIABLES,
+            window=WINDOW,
         )

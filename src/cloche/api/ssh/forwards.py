@@ -8,11 +8,12 @@ from collections.abc import Callable
 
 import asyncssh
 
-from cloche.api.ssh.channels import ChannelPipe
+from cloche.api.ssh.channels import WINDOW, ChannelPipe
 from cloche.api.ssh.login import Login
 from cloche.control.reach import shared_fairly
 from cloche.errors import ClocheError
 from cloche.host.commands import Interrupted
+from cloche.host.guest import Guest
 from cloche.host.inbound import Listener, Place
 from cloche.host.sandbox import Sandbox
 from cloche.network.pipes import Pipe, join_and_close
@@ -40,6 +41,8 @@ class _Carried(ChannelPipe):
 
     def connection_lost(self, exc: Exception | None) -> None:
         """What the client sent before it closed in good order is still delivered."""
+        # asyncssh drops the news of an end that still waits behind data when the close comes.
+        self._has_ended |= not (exc or self._transport.is_closing())
         super().connection_lost(exc)
         if not self._has_ended:
             self._task.cancel()
@@ -103,16 +106,23 @@ class ForwardOut(asyncssh.SSHListener):
                         if guest := await listener.accept():
                             carried = _Carried(self._login, shared_fairly(sandbox, guest))
                             self._login.spawn(self._open(carried))
-                await sandbox.next_guest(listener.guest)
-                listener = (await self._listen(sandbox))[1]
+                listener = await self._listen_again(sandbox, listener.guest)
+
+    async def _listen_again(self, sandbox: Sandbox, left: Guest) -> Listener:
+        while True:
+            left = await sandbox.next_guest(left)
+            with contextlib.suppress(Interrupted):
+                return (await self._listen(sandbox))[1]
 
     async def _open(self, carried: _Carried) -> None:
         connection, place = self._connection, self._place
         try:
             if isinstance(place, str):
-                await connection.create_unix_connection(lambda: carried, place)
+                await connection.create_unix_connection(lambda: carried, place, window=WINDOW)
             else:
-                await connection.create_connection(lambda: carried, self._host, place, "127.0.0.1")
+                await connection.create_connection(
+                    lambda: carried, self._host, place, "127.0.0.1", window=WINDOW
+                )
         except (asyncssh.Error, OSError):
             carried.abandon()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import asyncssh
@@ -15,10 +15,12 @@ from cloche.api.ssh.transport import PipeTransport
 from cloche.control import ids
 from cloche.control.access import Caller
 from cloche.control.plane import ControlPlane
+from cloche.control.store import Row
 from cloche.host.inbound import Place
 from cloche.system.tasks import Tasks
 
-MAX_LISTENERS, _MAX_PATH = 64, 107
+MAX_LOGINS, MAX_SESSIONS, MAX_LISTENERS = 128, 128, 64
+_MAX_PATH, _SESSION_WINDOW = 107, 1 << 20
 
 
 class Server(asyncssh.SSHServer):
@@ -33,20 +35,20 @@ class Server(asyncssh.SSHServer):
         identity: Identity,
         transport: PipeTransport,
         known: tuple[Caller, str] | None,
+        everyone: Iterable[Server],
         on_login: Callable[[], None],
     ) -> None:
         self._plane, self._identity, self._transport = plane, identity, transport
-        self._known, self._on_login = known, on_login
+        self._known, self._everyone, self._on_login = known, everyone, on_login
+        self._sessions: list[Session] = []
         self.tasks, self._listeners = Tasks(), 0
         self.login: Login | None = None
-        self._begun_as: str | None = None
-        self._by_key: dict[str, tuple[Caller, str, str]] = {}
+        self._key: Row | None = None
 
     def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
         self._connection = conn
 
     def begin_auth(self, username: str) -> bool:
-        self._begun_as = username
         if not self._known and ids.is_id(box := username.rpartition("+")[2]):
             self._connection.set_authorized_keys(self._identity.certificates_for(box))
         return not self._known
@@ -55,35 +57,46 @@ class Server(asyncssh.SSHServer):
         return True
 
     async def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
-        """Also called for a key that is only offered. The last call is for the one that signed."""
-        box = username.rpartition("+")[2]
-        if found := await self._plane.ssh_keys.opened_by(key.get_fingerprint(), box):
-            self._by_key = {username: (Caller(found[0].team_id), found[1].id, found[0].id)}
-        return bool(found)
+        """Also called for a key that is only offered, so the answer says nothing of the name."""
+        self._key = await self._plane.ssh_keys.with_fingerprint(key.get_fingerprint())
+        return bool(self._key)
 
     async def auth_completed(self) -> None:
-        user, key_id = self._connection.get_extra_info("username"), None
-        if user != self._begun_as:
-            # The certificates that were trusted are those for the other name.
-            self._connection.abort()
-            return
-        if self._known:
-            caller, sandbox_id = self._known
-        elif user in self._by_key:
-            (caller, sandbox_id, key_id), user = self._by_key[user], user.rpartition("+")[0]
+        user = self._connection.get_extra_info("username")
+        user, _, box = (user, "", "") if self._known else user.rpartition("+")
+        # Both this and `_key` are of the last that was tried, which is the one that signed.
+        principals: Any = self._connection.get_key_option("principals", [])
+        found, key = self._known, None if principals else self._key
+        if key:
+            found = await self._plane.ssh_keys.opened_by(key, box)
+        elif any(each.matches(box) for each in principals):
+            found = await self._plane.ssh_keys.certified(box)
+        if not found:
+            self._turn_away("there is no such sandbox")
+        elif len(self._others(found[1])) >= MAX_LOGINS:
+            self._turn_away(f"the sandbox has its limit of {MAX_LOGINS} SSH connections")
         else:
-            user, _, box = user.rpartition("+")
-            if not (row := await self._plane.ssh_keys.certified(box)):
-                self._connection.disconnect(asyncssh.DISC_BY_APPLICATION, "the sandbox is gone")
-                return
-            caller, sandbox_id = Caller(row.team_id), row.id
-        shared = (self._plane, self._transport, self.tasks)
-        guests_user = None if user in ("", DEFAULT_USER) else user
-        self.login = Login(*shared, caller, sandbox_id, guests_user, key_id)
-        self._on_login()
+            shared = (self._plane, self._transport, self.tasks)
+            guests_user = None if user in ("", DEFAULT_USER) else user
+            self.login = Login(*shared, *found, guests_user, key.id if key else None)
+            self._on_login()
+
+    def _turn_away(self, why: str) -> None:
+        self._connection.disconnect(asyncssh.DISC_BY_APPLICATION, why)
+
+    def _others(self, sandbox_id: str) -> list[Server]:
+        return [it for it in self._everyone if it.login and it.login.sandbox_id == sandbox_id]
 
     def session_requested(self) -> Any:
-        return self.login and Session(self.login)
+        if not self.login:
+            return False
+        self._sessions = [each for each in self._sessions if not each.is_lost]
+        servers = self._others(self.login.sandbox_id)
+        if sum(not each.is_lost for it in servers for each in it._sessions) >= MAX_SESSIONS:
+            why = f"the sandbox has its limit of {MAX_SESSIONS} SSH sessions"
+            raise asyncssh.ChannelOpenError(asyncssh.OPEN_RESOURCE_SHORTAGE, why)
+        self._sessions.append(session := Session(self.login))
+        return self._connection.create_server_channel(None, window=_SESSION_WINDOW), session
 
     def connection_requested(
         self, dest_host: str, dest_port: int, orig_host: str, orig_port: int

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Mapping
+from signal import Signals
 
 import asyncssh
 
@@ -21,7 +22,9 @@ from cloche.host.sandbox import Sandbox
 from cloche.network.pipes import beside
 
 _SHELL = 'exec "$SHELL" -l'
-_OWN_FAILURE, _MAX_VARIABLES, _MAX_SIDE = 255, 128, 10_000
+_OWN_FAILURE, _MAX_SIDE, _MAX_SIGNALS = 255, 10_000, 16
+# Not the client's locale: few images have it, and programs would complain.
+VARIABLES = ["COLORTERM", "GIT_PROTOCOL", "NO_COLOR", "TERM_PROGRAM", "TZ"]
 
 
 class Session(ChannelPipe):
@@ -32,6 +35,7 @@ class Session(ChannelPipe):
         self._login = login
         self._size: tuple[int, int] | None = None
         self._resized = asyncio.Event()
+        self._signals: asyncio.Queue[int] = asyncio.Queue(_MAX_SIGNALS)
 
     def pty_requested(
         self, term_type: str, term_size: tuple[int, ...], term_modes: Mapping[int, int]
@@ -42,6 +46,10 @@ class Session(ChannelPipe):
     def terminal_size_changed(self, width: int, height: int, *pixels: int) -> None:
         self._size = min(height or 24, _MAX_SIDE), min(width or 80, _MAX_SIDE)
         self._resized.set()
+
+    def signal_received(self, signal: str) -> None:
+        with contextlib.suppress(KeyError, asyncio.QueueFull):
+            self._signals.put_nowait(Signals[f"SIG{signal}"])
 
     def shell_requested(self) -> bool:
         return True
@@ -56,16 +64,11 @@ class Session(ChannelPipe):
         self.on_lost = self._login.spawn(self._serve()).cancel
 
     def _environment(self) -> dict[str, str]:
-        """The client's locale is left out: few images have it, and programs would complain."""
-        given = list(self.channel.get_environment().items())[:_MAX_VARIABLES]
+        given = list(self.channel.get_environment().items())
         given += [("TERM", kind)] if (kind := self.channel.get_terminal_type()) else []
         peer = self.channel.get_extra_info("peername")[0]
-        return {"SSH_CONNECTION": f"{peer} 0 127.0.0.1 22"} | {
-            name: value
-            for name, value in given
-            if name not in ("", "LANG") and not name.startswith("LC_")
-            if "=" not in name and "\0" not in name + value
-        }
+        usable = {name: value for name, value in given if "\0" not in value}
+        return {"SSH_CONNECTION": f"{peer} 0 127.0.0.1 22"} | usable
 
     async def _serve(self) -> None:
         login, cmd, code = self._login, self.channel.get_command() or _SHELL, _OWN_FAILURE
@@ -89,6 +92,10 @@ class Session(ChannelPipe):
         while data := await self.read():
             await deliver(data)
 
+    async def _pass_signals(self, deliver: Callable[[int], Awaitable[None]]) -> None:
+        while True:
+            await deliver(await self._signals.get())
+
     async def _converse(self, **program: str) -> int:
         login = self._login
         async with login.plane.use(login.caller, login.sandbox_id, AWAITING) as (_, sandbox):
@@ -99,7 +106,7 @@ class Session(ChannelPipe):
                 command.end_input()
 
             with contextlib.closing(command):
-                async with beside(feed()):
+                async with beside(feed()), beside(self._pass_signals(command.signal)):
                     while output := await command.read():
                         kind = asyncssh.EXTENDED_DATA_STDERR if output[0] == STDERR else None
                         await self.write(output[1], kind)
@@ -129,6 +136,7 @@ class Session(ChannelPipe):
 
         async with (
             beside(self._pass_input(terminal.type)),
+            beside(self._pass_signals(terminal.signal)),
             beside(follow_size()),
             contextlib.aclosing(terminal.output(0, is_waited_for=True)) as output,
         ):

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
+
+import asyncssh
 
 from cloche.network.pipes import Pipe, beside, first_of
 
 _WRITERS_WAIT, _READING_WAITS = 512 << 10, 8 << 20
-_LAST_WORDS = 2
+_LAST_WORDS, _MAX_DEFERRED = 2, 10_000
 
 
 class PipeTransport(asyncio.Transport):
@@ -37,13 +40,21 @@ class PipeTransport(asyncio.Transport):
     def is_closing(self) -> bool:
         return self._is_closing
 
-    async def room(self, most: int = _WRITERS_WAIT) -> None:
-        while len(self._unwritten) > most:
+    def _deferred(self) -> int:
+        """The packets that asyncssh holds back until the peer has finished a key exchange."""
+        return len(self._connection._deferred_packets)
+
+    async def _while(self, is_full: Callable[[], object]) -> None:
+        while is_full():
             self._has_room.clear()
             await self._has_room.wait()
 
-    async def run(self, protocol: asyncio.Protocol) -> None:
+    async def room_to_write(self) -> None:
+        await self._while(lambda: len(self._unwritten) > _WRITERS_WAIT or self._deferred())
+
+    async def run(self, protocol: asyncssh.SSHServerConnection) -> None:
         """Until either side ends."""
+        self._connection = protocol
         protocol.connection_made(self)
         try:
             async with (
@@ -58,10 +69,10 @@ class PipeTransport(asyncio.Transport):
             protocol.connection_lost(None)
 
     async def _read(self, protocol: asyncio.Protocol) -> None:
-        while data := await self._pipe.read():
+        while (data := await self._pipe.read()) and self._deferred() < _MAX_DEFERRED:
             protocol.data_received(data)
             await asyncio.sleep(0)
-            await self.room(_READING_WAITS)
+            await self._while(lambda: len(self._unwritten) > _READING_WAITS)
 
     async def _write(self) -> None:
         while self._unwritten or not self._is_closing:

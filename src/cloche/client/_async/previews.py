@@ -30,10 +30,18 @@ class AsyncPreviews:
         return [from_json(Preview, each) for each in await self._connection.items(self._path)]
 
     async def update(
-        self, port: int, *, public: bool | None = None, as_localhost: bool | None = None
+        self,
+        port: int,
+        *,
+        public: bool | None = None,
+        as_localhost: bool | None = None,
+        service_workers: bool | None = None,
     ) -> Preview:
-        """`as_localhost` is for a dev server that refuses any Host but localhost."""
-        body = {"public": public, "as_localhost": as_localhost}
+        """`as_localhost` is for a dev server that refuses any Host but localhost.
+
+        A private preview has `service_workers` only if asked, since they can read its links.
+        """
+        body = {"public": public, "as_localhost": as_localhost, "service_workers": service_workers}
         return from_json(Preview, await self._connection.call("PATCH", self._of(port), body=body))
 
     async def revoke(self, link: str | Link | None = None, *, port: int | None = None) -> None:

@@ -16,7 +16,7 @@ from cloche.client.runners import AsyncRunner
 from cloche.errors import ServerUnavailableError
 
 _PIECE, _MAX_MESSAGE = 256 << 10, 4 << 20
-_PING = 20
+_PING, _LINGER = 20, 300
 
 
 class AsyncSocket:
@@ -74,6 +74,9 @@ class AsyncSocket:
         except ConnectionClosed:
             raise ServerUnavailableError("the connection was cut") from None
 
-    async def close(self) -> None:
+    async def close(self, *, patiently: bool = False) -> None:
+        """If `patiently`, it waits for the server to have read all that was sent."""
+        if patiently:
+            self._websocket.close_timeout = _LINGER
         with contextlib.suppress(OSError), AsyncRunner.shielded():
             await self._websocket.close()

@@ -11,7 +11,7 @@ class AsyncTunnel:
     """As with a socket, one caller may read while another writes, and a break is an OSError."""
 
     def __init__(self, socket: AsyncSocket) -> None:
-        self._socket, self._has_ended = socket, False
+        self._socket, self._has_ended, self._wrote_all = socket, False, False
 
     async def __aenter__(self) -> AsyncTunnel:
         return self
@@ -41,7 +41,8 @@ class AsyncTunnel:
     async def end(self) -> None:
         """Say that no more will be written. The answer can still be read."""
         await self._send(b"")
+        self._wrote_all = True
 
     async def close(self) -> None:
         """Unless both sides have ended, the program in the sandbox sees a reset."""
-        await self._socket.close()
+        await self._socket.close(patiently=self._has_ended and self._wrote_all)

@@ -31,10 +31,18 @@ class Previews:
         return [from_json(Preview, each) for each in self._connection.items(self._path)]
 
     def update(
-        self, port: int, *, public: bool | None = None, as_localhost: bool | None = None
+        self,
+        port: int,
+        *,
+        public: bool | None = None,
+        as_localhost: bool | None = None,
+        service_workers: bool | None = None,
     ) -> Preview:
-        """`as_localhost` is for a dev server that refuses any Host but localhost."""
-        body = {"public": public, "as_localhost": as_localhost}
+        """`as_localhost` is for a dev server that refuses any Host but localhost.
+
+        A private preview has `service_workers` only if asked, since they can read its links.
+        """
+        body = {"public": public, "as_localhost": as_localhost, "service_workers": service_workers}
         return from_json(Preview, self._connection.call("PATCH", self._of(port), body=body))
 
     def revoke(self, link: str | Link | None = None, *, port: int | None = None) -> None:

@@ -17,7 +17,7 @@ from cloche.client.runners import SyncRunner
 from cloche.errors import ServerUnavailableError
 
 _PIECE, _MAX_MESSAGE = 256 << 10, 4 << 20
-_PING = 20
+_PING, _LINGER = 20, 300
 
 
 class Socket:
@@ -73,6 +73,9 @@ class Socket:
         except ConnectionClosed:
             raise ServerUnavailableError("the connection was cut") from None
 
-    def close(self) -> None:
+    def close(self, *, patiently: bool = False) -> None:
+        """If `patiently`, it waits for the server to have read all that was sent."""
+        if patiently:
+            self._websocket.close_timeout = _LINGER
         with contextlib.suppress(OSError), SyncRunner.shielded():
             self._websocket.close()

@@ -12,7 +12,7 @@ class Tunnel:
     """As with a socket, one caller may read while another writes, and a break is an OSError."""
 
     def __init__(self, socket: Socket) -> None:
-        self._socket, self._has_ended = socket, False
+        self._socket, self._has_ended, self._wrote_all = socket, False, False
 
     def __enter__(self) -> Tunnel:
         return self
@@ -42,7 +42,8 @@ class Tunnel:
     def end(self) -> None:
         """Say that no more will be written. The answer can still be read."""
         self._send(b"")
+        self._wrote_all = True
 
     def close(self) -> None:
         """Unless both sides have ended, the program in the sandbox sees a reset."""
-        self._socket.close()
+        self._socket.close(patiently=self._has_ended and self._wrote_all)

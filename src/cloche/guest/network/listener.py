@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
     from cloche.guest.link import Message
 
+_owners: dict[str, Listener] = {}
+
 
 class Listener:
     """The first NOTE holds the port. Each later one says that a connection waits for `accept`."""
@@ -54,6 +56,7 @@ class Listener:
             raise OSError(errno.EINVAL, "the path must be absolute")
         _remove_socket(path)
         self._socket.bind(path)
+        _owners[path] = self
         os.chmod(path, 0o600)
         os.chown(path, account.uid, account.gid, follow_symlinks=False)
         return 0
@@ -79,7 +82,9 @@ class Listener:
             self._loop.unwatch(self._socket.fileno())
             self._socket.close()
             self._on_end()
-            if self._path:
+            # A later listener may have taken the path over.
+            if self._path and _owners.get(self._path) is self:
+                del _owners[self._path]
                 _remove_socket(self._path)
 
 
