@@ -142,6 +142,7 @@ class World:
 
 
 @pytest.mark.slow
+@pytest.mark.unsampled
 @pytest.mark.timeout(7200)
 def test_random_operations_agree_with_a_model(engine, private, rounds, seeded):
     world = World(private, seeded)

@@ -113,7 +113,7 @@ def test_an_ssh_client_can_signal_and_is_held_to_its_limits(private):
             )
             with pytest.raises(asyncssh.ChannelOpenError, match="128 SSH sessions"):
                 while (opened := opened + 1) < 200:
-                    idle = asyncssh.SSHClientChannel(second, loop, "strict", None, "strict", 99, 99)
+                    idle = asyncssh.SSHClientChannel(second, loop, "strict", None, "strict", 9000, 9000)
                     await idle._open(b"session")
             before = memory_mib(private)
             channel.write("\n")

@@ -88,7 +88,7 @@ def test_another_teams_sandbox_looks_like_none(openssh, private, monkeypatch):
         SshKey.create("theirs", key)
     seen = box.ssh_certificate(openssh.new_key("seen")).certificate
     (openssh.folder / "seen-cert.pub").write_text(seen)
-    (openssh.folder / "seen").unlink()
+    (openssh.folder / "seen").write_text("not the private key")
     said = openssh.run("ssh", "-v", "-i", "seen", "-i", "key", f"{box.id}@door", "id", code=255)
     assert said.stderr.count(b"Server accepts key") == 2, "the certificate, and then the key"
     assert (state_of(box), SshKey.list()) == ("paused", [])

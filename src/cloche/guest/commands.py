@@ -17,9 +17,10 @@ class Commands:
     def __init__(self, loop: Loop, children: Children) -> None:
         self._loop, self._children = loop, children
         self._known: dict[str, Command] = {}
+        self._conversing: dict[str, Command] = {}
 
     def _find(self, request: Message) -> Command:
-        if command := self._known.get(request["id"]):
+        if command := self._known.get(request["id"]) or self._conversing.get(request["id"]):
             return command
         raise Refusal("process_not_found", f"the sandbox has no command {request['id']}")
 
@@ -32,7 +33,8 @@ class Commands:
     def converse(self, stream: Stream, request: Message) -> None:
         from cloche.guest.conversation import Conversation
 
-        Conversation(self._loop, self._children, request, stream)
+        self._conversing = {name: it for name, it in self._conversing.items() if not it.outcome}
+        self._conversing[request["id"]] = Conversation(self._loop, self._children, request, stream)
 
     def attach(self, stream: Stream, request: Message) -> None:
         self._find(request).attach(stream, request["offset"])
