@@ -46,6 +46,7 @@ def test_viewers_share_a_terminal_across_a_pause_and_a_late_one_has_its_scrollba
         assert b"again42" in b"".join(ended)
 
 
+@pytest.mark.slow
 def test_a_dropped_link_loses_and_repeats_no_output(engine, private):
     box = Sandbox.create()
     with box.terminal("stty -echo; seq 20000; read; seq 20001 40000") as terminal:
@@ -57,6 +58,7 @@ def test_a_dropped_link_loses_and_repeats_no_output(engine, private):
     assert seen.split() == [b"%d" % number for number in range(1, 40001)]
 
 
+@pytest.mark.slow
 def test_a_viewer_that_only_watches_or_never_reads_holds_up_no_one(box):
     with box.terminal("read; head -c 8M /dev/zero; echo done; read") as terminal:
         with box.process(terminal.process_id).attach(read_only=True) as watching:
@@ -91,6 +93,7 @@ def test_the_messages_are_those_that_the_docs_give(shared):
         ] == ["start", b"a", "exit"]
 
 
+@pytest.mark.slow
 def test_the_attach_command_joins_and_leaves(shared):
     box = Sandbox.create()
     assert "no terminal" in shared.cli("attach", box.id, code=125).stderr

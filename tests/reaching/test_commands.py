@@ -1,10 +1,13 @@
 import json
 
+import pytest
+
 from cloche import Sandbox
 
 from .visiting import PORT, get, start_app
 
 
+@pytest.mark.slow
 def test_links_are_made_listed_and_revoked_from_the_command_line(shared):
     start_app(Sandbox.create(name="web"))
     port = str(PORT)

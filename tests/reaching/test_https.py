@@ -11,6 +11,8 @@ from cloche import Sandbox
 
 from .visiting import PORT, client, get, origin, start_app, websocket
 
+pytestmark = pytest.mark.slow
+
 
 def trusting(pem):
     return ssl.create_default_context(cadata=pem)

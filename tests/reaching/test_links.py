@@ -81,6 +81,7 @@ def test_a_cookie_serves_only_its_own_origin_and_an_app_sets_none_for_others(app
             assert answer.headers.get_list("Set-Cookie") == kept
 
 
+@pytest.mark.slow
 def test_what_is_open_is_cut_when_its_right_ends(app):
     def cut_by(url, change):
         with websocket(url) as socket:

@@ -46,6 +46,7 @@ def test_a_tunnel_is_a_connection_and_a_closed_port_is_named(app):
         app.ports.connect(9)
 
 
+@pytest.mark.slow
 def test_the_forward_command_serves_until_it_is_interrupted(app, shared):
     argv = [CLOCHE, "forward", "--json", app.id, f"0:{ECHO}", "127.0.0.2:0:9"]
     with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as cli:
@@ -61,6 +62,7 @@ def test_the_forward_command_serves_until_it_is_interrupted(app, shared):
     assert "8080:3000" in shared.cli("forward", app.id, "a:b", code=125).stderr
 
 
+@pytest.mark.slow
 def test_a_published_port_wakes_its_sandbox_and_outlives_the_server(engine, install):
     made = install(RANGE.format("19000-19001"))
     start_app(box := Sandbox.create(network="none"))
@@ -100,6 +102,7 @@ def test_a_published_port_wakes_its_sandbox_and_outlives_the_server(engine, inst
     assert box.ports.publish(PORT).host_port == 19002
 
 
+@pytest.mark.slow
 def test_dedicated_addresses_come_from_the_operators_pool(engine, install):
     made = install('pool.size = 0\npublish.pool = ["203.0.113.8/31", "2001:db8::/64"]')
     steps = ["ip link set lo up", "ip route add local 203.0.113.8/31 dev lo"]
@@ -139,6 +142,7 @@ def test_publishing_is_refused_by_name_until_the_operator_allows_it(shared):
         ports.publish(80, allow_from="the office")
 
 
+@pytest.mark.slow
 def test_a_port_that_listens_is_never_taken_for_a_closed_one(app):
     with ThreadPoolExecutor(8) as threads:
         assert len(list(threads.map(lambda _: app.wait_for_port(ECHO, 0), range(600)))) == 600

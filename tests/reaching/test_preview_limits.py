@@ -47,6 +47,7 @@ def test_malformed_and_huge_replies_are_not_passed_on(app):
         assert http.get("/").json()["path"] == "/"
 
 
+@pytest.mark.slow
 def test_slow_visitors_and_slow_apps_are_cut(install):
     install("pool.size = 0\npreviews.head_timeout = 1\npreviews.stall_timeout = 1")
     start_app(box := Sandbox.create())
@@ -69,6 +70,7 @@ def test_slow_visitors_and_slow_apps_are_cut(install):
         assert [quiet.recv(), quiet.recv()][1] == "still here"
 
 
+@pytest.mark.slow
 def test_one_sandboxs_crowd_leaves_another_alone(install):
     install("pool.size = 0\nnetwork.max_connections = 8")
     for box in (crowded := Sandbox.create(), other := Sandbox.create()):

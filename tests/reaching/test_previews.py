@@ -82,6 +82,7 @@ def test_an_app_that_wants_localhost_can_be_given_it(app):
     assert moved.headers["Location"] == f"{ours}/in"
 
 
+@pytest.mark.slow
 def test_a_silent_websocket_lets_the_sandbox_sleep_and_is_closed(app):
     with websocket(app.url(PORT, path="/socket"), ping_interval=None) as socket:
         assert json.loads(socket.recv())
@@ -91,6 +92,7 @@ def test_a_silent_websocket_lets_the_sandbox_sleep_and_is_closed(app):
             socket.recv(30)
 
 
+@pytest.mark.slow
 def test_links_outlive_a_stop_and_the_server(engine, private):
     start_app(box := Sandbox.create())
     kept, revoked, public = box.url(PORT), box.url(PORT), box.url(9000, public=True)

@@ -57,6 +57,7 @@ def test_a_raw_port_takes_no_request_in_a_previews_name(app):
             assert (b"Cookie" not in said) == is_cut
 
 
+@pytest.mark.slow
 def test_a_tunnel_that_is_half_closed_and_left_frees_its_place(install):
     install("pool.size = 0\nnetwork.max_connections = 3")
     box = Sandbox.create()
@@ -86,6 +87,7 @@ def test_a_late_reader_loses_nothing_and_a_viewer_who_left_keeps_nothing_awake(s
     eventually(lambda: state_of(stuck) == "paused")
 
 
+@pytest.mark.slow
 def test_an_ssh_client_can_signal_and_is_held_to_its_limits(private):
     box, key = Sandbox.create(), asyncssh.generate_private_key("ssh-ed25519")
     made = box.ssh_certificate(key.export_public_key().decode())
@@ -113,7 +115,9 @@ def test_an_ssh_client_can_signal_and_is_held_to_its_limits(private):
             )
             with pytest.raises(asyncssh.ChannelOpenError, match="128 SSH sessions"):
                 while (opened := opened + 1) < 200:
-                    idle = asyncssh.SSHClientChannel(second, loop, "strict", None, "strict", 9000, 9000)
+                    idle = asyncssh.SSHClientChannel(
+                        second, loop, "strict", None, "strict", 9000, 9000
+                    )
                     await idle._open(b"session")
             before = memory_mib(private)
             channel.write("\n")

@@ -40,6 +40,7 @@ def test_ssh_scp_sftp_and_rsync_work_with_no_ssh_server_in_the_image(work, opens
     assert (tmp_path / "synced/link/a b é").read_bytes() == data
 
 
+@pytest.mark.slow
 def test_an_image_with_only_busybox_takes_logins_and_files(engine, openssh, tmp_path):
     tools.fetch()
     image = Image.load(making.layout(tmp_path / "layout", making.busybox()), "bare")
@@ -52,6 +53,7 @@ def test_an_image_with_only_busybox_takes_logins_and_files(engine, openssh, tmp_
     image.delete()
 
 
+@pytest.mark.slow
 def test_git_old_scp_and_the_rest_of_sftp_work(work, openssh, tmp_path):
     work.run("git init -q --bare -b main repo.git", check=True)
     openssh.run("git", "clone", "work.cloche:repo.git")
@@ -77,6 +79,7 @@ def test_git_old_scp_and_the_rest_of_sftp_work(work, openssh, tmp_path):
     assert seen == "600 2\none, two"
 
 
+@pytest.mark.slow
 def test_users_and_exit_codes(work, openssh, shared):
     assert openssh.run("ssh", "root@work.cloche", "id -u; echo $HOME").stdout == b"0\n/root\n"
     own = work.run("id -un; pwd").stdout
@@ -87,6 +90,7 @@ def test_users_and_exit_codes(work, openssh, shared):
     assert b"there is no sandbox" in openssh.run("ssh", "gone.cloche", "id", code=255).stderr
 
 
+@pytest.mark.slow
 def test_a_shell_lasts_through_a_pause_and_ends_with_its_connection(work, openssh):
     with openssh.started("-tt", "work.cloche") as ssh:
 
@@ -102,6 +106,7 @@ def test_a_shell_lasts_through_a_pause_and_ends_with_its_connection(work, openss
     eventually(lambda: [each.state for each in work.processes()] == ["ended"])
 
 
+@pytest.mark.slow
 def test_a_command_that_a_pause_cuts_fails_loudly(work, openssh):
     with openssh.started("work.cloche", "echo begun; cat") as ssh:
         wait_for(ssh, b"begun")
@@ -111,6 +116,7 @@ def test_a_command_that_a_pause_cuts_fails_loudly(work, openssh):
     eventually(lambda: work.run("pgrep -x cat").exit_code == 1)
 
 
+@pytest.mark.slow
 def test_ports_and_sockets_are_forwarded_both_ways(work, openssh, tmp_path):
     start_app(work)
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -140,6 +146,7 @@ def test_ports_and_sockets_are_forwarded_both_ways(work, openssh, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_many_sessions_share_one_connection_as_an_editors_do(work, openssh):
     shares = ["-oControlPath=shared", "work.cloche"]
     with openssh.started("-M", *shares, "echo up; cat") as master:
@@ -152,6 +159,7 @@ def test_many_sessions_share_one_connection_as_an_editors_do(work, openssh):
     eventually(lambda: work.run("pgrep -x 'yes|cat'").exit_code == 1)
 
 
+@pytest.mark.slow
 def test_config_is_added_once_and_keeps_what_was_there(shared, openssh, tmp_path):
     openssh.config.parent.mkdir()
     openssh.config.write_bytes(had := b"Host *\r\n  ForwardAgent yes\r\n  User me\r\n")
@@ -167,6 +175,7 @@ def test_config_is_added_once_and_keeps_what_was_there(shared, openssh, tmp_path
     assert not (tmp_path / "made").exists()
 
 
+@pytest.mark.slow
 def test_an_upload_to_a_slow_reader_that_has_half_closed_arrives_whole(work, openssh, monkeypatch):
     monkeypatch.chdir(openssh.folder)
     sink = """

@@ -12,6 +12,8 @@ from ..support.waiting import state_of
 from .openssh import wait_for
 from .visiting import until_the_end
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_certificate_opens_one_sandbox_for_a_while(box, openssh, tmp_path):
     other, key = Sandbox.create(engine="gvisor"), openssh.new_key("key")
