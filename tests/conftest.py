@@ -116,6 +116,7 @@ def pytest_collection_modifyitems(config, items):
             draw = 1 if item.get_closest_marker("unsampled") else chooser.random()
             is_kept &= draw <= config.getoption("share") or bool(item.get_closest_marker("always"))
             item.add_marker("slow")
+        is_kept &= config.getoption("share") >= 1 or not item.get_closest_marker("whole_runs_only")
         kept += [item] * is_kept
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = kept

@@ -1,5 +1,20 @@
 """Linux sandboxes for AI agents and untrusted code. What this module names is the public API."""
 
+from cloche.agent_events import (
+    AgentDefinition,
+    AgentEvent,
+    AgentPlan,
+    AgentReady,
+    AgentText,
+    AgentUpdate,
+    PermissionAnswer,
+    PermissionRequest,
+    ToolCall,
+    TurnEnd,
+    TurnResult,
+)
+from cloche.client._async.agent import AsyncAgent, AsyncTurn
+from cloche.client._async.contexts import AsyncContext, AsyncContexts
 from cloche.client._async.events import AsyncEvents, AsyncWebhook
 from cloche.client._async.files import AsyncFiles, AsyncWatch
 from cloche.client._async.image import AsyncImage
@@ -15,6 +30,8 @@ from cloche.client._async.template import AsyncTemplate
 from cloche.client._async.terminal import AsyncTerminal
 from cloche.client._async.tunnel import AsyncTunnel
 from cloche.client._async.volume import AsyncVolume
+from cloche.client._sync.agent import Agent, Turn
+from cloche.client._sync.contexts import Context, Contexts
 from cloche.client._sync.events import Events, Webhook
 from cloche.client._sync.files import Files, Watch
 from cloche.client._sync.image import Image
@@ -31,6 +48,8 @@ from cloche.client._sync.terminal import Terminal
 from cloche.client._sync.tunnel import Tunnel
 from cloche.client._sync.volume import Volume
 from cloche.errors import (
+    AgentFailedError,
+    AgentNotFoundError,
     AuthenticationError,
     BadExportError,
     BadImageError,
@@ -39,6 +58,7 @@ from cloche.errors import (
     ClocheError,
     CommandFailedError,
     ConfigError,
+    ContextNotFoundError,
     DiskFullError,
     DownloadError,
     EngineError,
@@ -49,6 +69,7 @@ from cloche.errors import (
     InvalidArgumentError,
     LimitError,
     LoginRefusedError,
+    ModelKeyError,
     NameTakenError,
     NotFoundError,
     NotListeningError,
@@ -74,6 +95,7 @@ from cloche.errors import (
     WebhookNotFoundError,
     WrongStateError,
 )
+from cloche.executions import CodeError, Display, Execution, Output
 from cloche.results import (
     Change,
     Chunk,
@@ -93,6 +115,18 @@ from cloche.results import (
 from cloche.version import __version__
 
 __all__ = [
+    "Agent",
+    "AgentDefinition",
+    "AgentEvent",
+    "AgentFailedError",
+    "AgentNotFoundError",
+    "AgentPlan",
+    "AgentReady",
+    "AgentText",
+    "AgentUpdate",
+    "AsyncAgent",
+    "AsyncContext",
+    "AsyncContexts",
     "AsyncEvents",
     "AsyncFiles",
     "AsyncForward",
@@ -109,6 +143,7 @@ __all__ = [
     "AsyncTemplate",
     "AsyncTerminal",
     "AsyncTunnel",
+    "AsyncTurn",
     "AsyncVolume",
     "AsyncWatch",
     "AsyncWebhook",
@@ -120,13 +155,19 @@ __all__ = [
     "Change",
     "Chunk",
     "ClocheError",
+    "CodeError",
     "CommandFailedError",
     "ConfigError",
+    "Context",
+    "ContextNotFoundError",
+    "Contexts",
     "DiskFullError",
+    "Display",
     "DownloadError",
     "EngineError",
     "Event",
     "Events",
+    "Execution",
     "Explanation",
     "FileEntry",
     "FileError",
@@ -141,12 +182,16 @@ __all__ = [
     "LimitError",
     "Link",
     "LoginRefusedError",
+    "ModelKeyError",
     "NameTakenError",
     "Network",
     "NetworkEntry",
     "NotFoundError",
     "NotListeningError",
+    "Output",
     "PathNotFoundError",
+    "PermissionAnswer",
+    "PermissionRequest",
     "Ports",
     "Preview",
     "Previews",
@@ -178,7 +223,11 @@ __all__ = [
     "TemplateNotFoundError",
     "TemplateNotReadyError",
     "Terminal",
+    "ToolCall",
     "Tunnel",
+    "Turn",
+    "TurnEnd",
+    "TurnResult",
     "UnsupportedError",
     "Volume",
     "VolumeNotFoundError",

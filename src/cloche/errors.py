@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
+    from cloche.executions import Execution
     from cloche.results import Result
 
 _BY_CODE: dict[str, type[ClocheError]] = {}
@@ -97,6 +98,16 @@ class SshKeyNotFoundError(NotFoundError):
 class ProcessNotFoundError(NotFoundError):
     code = "process_not_found"
     default_hint = "`box.processes()` and `cloche show BOX` list the commands."
+
+
+class ContextNotFoundError(NotFoundError):
+    code = "context_not_found"
+    default_hint = "`box.contexts.list()` and `cloche context ls BOX` list the contexts."
+
+
+class AgentNotFoundError(NotFoundError):
+    code = "agent_not_found"
+    default_hint = "`box.agents()` and `cloche agent ls BOX` list those that have been started."
 
 
 class PathNotFoundError(NotFoundError):
@@ -234,9 +245,22 @@ class WaitTimeoutError(ClocheError):
     default_hint = "The command is still running: wait again, or kill it."
 
 
+class ModelKeyError(ClocheError):
+    """A coding agent has no key for its model, or no way to the model's host."""
+
+    code, status = "model_key_missing", 409
+    default_hint = "docs/agents.md names each agent's secrets."
+
+
+class AgentFailedError(ClocheError):
+    code, status = "agent_failed", 409
+    default_hint = "Mend what its last output says. A prompt, or a restart, starts it again."
+
+
 class CommandFailedError(ClocheError):
-    """From run(check=True). `result` is what run() would have returned."""
+    """From check=True. It has the `result` of run(), or the `execution` of run_code()."""
 
     code = "command_failed"
     default_hint = "The error's `result` holds the command's output."
     result: Result
+    execution: Execution

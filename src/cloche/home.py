@@ -31,6 +31,7 @@ class Home:
         self.snapshots = root / "snapshots"
         self.unpacked = root / "unpacked"
         self.volumes = root / "volumes"
+        self.projects = root / "projects"
         self.scratch = root / "scratch"
         self._folder: int | None = None
 

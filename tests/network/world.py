@@ -12,10 +12,12 @@ import trustme
 from ..support.installation import ROOT, Installation
 from ..support.serving import after, serving
 from ..support.waiting import eventually
+from .outside.models import MODEL_HOSTS
 
 NAMES = [
     *(f"{name}.test" for name in ("api", "other", "old", "six", "private", "mirror", "mixed")),
     *("behind.test", "auth.test", "handler.test", "*.wild.test", "xn--bcher-kva.test"),
+    *MODEL_HOSTS,
     *("203.0.113.10", "2001:db8::10"),
 ]
 _OUTSIDE = (

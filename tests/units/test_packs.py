@@ -8,7 +8,7 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloche.host import patches
+from cloche import patches
 from cloche.system import chunking, packs, sparse
 
 NOISE = random.Random(1).randbytes(3 << 20)

@@ -9,10 +9,15 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError, WebSocketRequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
+from starlette.routing import Route
+from starlette.types import ASGIApp
 
 from cloche.api.entrances import Entrances
 from cloche.api.gate import Gate
 from cloche.api.native import (
+    agent_definitions,
+    agents,
+    code,
     events,
     files,
     images,
@@ -54,7 +59,9 @@ class _App(FastAPI):
         return document
 
 
-def make_app(plane: ControlPlane, entrances: Entrances, supervisor: server.Supervisor) -> FastAPI:
+def make_app(
+    plane: ControlPlane, entrances: Entrances, supervisor: server.Supervisor, mcp: ASGIApp
+) -> FastAPI:
     app = _App(
         title="Cloche",
         version=__version__,
@@ -72,8 +79,11 @@ def make_app(plane: ControlPlane, entrances: Entrances, supervisor: server.Super
     app.state.plane, app.state.entrances, app.state.supervisor = plane, entrances, supervisor
     for module in (
         processes,
+        code,
         terminals,
         files,
+        agents,
+        agent_definitions,
         previews,
         ports,
         ssh,
@@ -89,6 +99,7 @@ def make_app(plane: ControlPlane, entrances: Entrances, supervisor: server.Super
         server,
     ):
         app.include_router(module.router)
+    app.router.routes.append(Route("/mcp", mcp, methods=["POST"]))
     app.add_middleware(Gate, access=plane.access)
     return app
 

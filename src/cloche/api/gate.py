@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 class Gate:
-    """Puts the `caller` in the scope, and a `cleanup` stack that unwinds after the last byte."""
+    """Puts in the scope the `caller`, its `key`, and a `cleanup` stack for after the last byte."""
 
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
@@ -66,8 +66,12 @@ class Gate:
                     await problem(error)(scope, receive, send)
 
     async def _identify(self, scope: Scope) -> Caller:
-        if scope.get("on_own_socket"):
-            # The operator need not restart the server in order to allow it.
-            allowed = Headers(scope=scope).get("cloche-allow-emulation") == "1"
-            return dataclasses.replace(self._access.operator, may_emulate=allowed)
-        return await self._access.identify(key_in(scope))
+        if not scope.get("on_own_socket"):
+            scope["key"] = key_in(scope)
+            return await self._access.identify(scope["key"])
+        headers = Headers(scope=scope)
+        if (key := scope.setdefault("key", headers.get("cloche-on-behalf-of"))) is not None:
+            return await self._access.identify(key)
+        # The operator need not restart the server in order to allow it.
+        allowed = headers.get("cloche-allow-emulation") == "1"
+        return dataclasses.replace(self._access.operator, may_emulate=allowed)

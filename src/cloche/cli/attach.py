@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import os
+import select
 import shutil
 import signal
 import stat
@@ -14,7 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from cloche import Chunk, ClocheError, Process, Sandbox, Terminal
-from cloche.cli.display import note, print_json
+from cloche.cli.display import note, print_json, write
 
 _LEAVE, _INTERRUPT = b"\x1d", b"\x03"
 _WHY = {
@@ -33,10 +34,13 @@ def run_attached(
         options["env"] = {"TERM": os.environ["TERM"], **options.get("env", {})}
     cols, rows = shutil.get_terminal_size()
     process = box.start(cmd, stdin=feeds, pty=tty, rows=rows, cols=cols, **options)
-    with _raw_terminal() if tty and feeds and os.isatty(0) else contextlib.nullcontext():
-        _pass_signals_on(process, tty)
+    with contextlib.ExitStack() as stack:
+        if tty and feeds and os.isatty(0):
+            stack.enter_context(_raw_terminal())
+        stack.enter_context(_signals_passed_on(process, tty))
+        stack.callback((ended := threading.Event()).set)
         if feeds:
-            _in_thread(lambda: _feed(process))
+            _in_thread(lambda: _feed(process, ended))
         if as_json:
             return _print_result(process)
         try:
@@ -74,8 +78,7 @@ def view(terminal: Terminal, read_only: bool) -> int:
                 signal.signal(signal.SIGWINCH, fit)
         _in_thread(type_on)
         for data in terminal:
-            sys.stdout.buffer.write(data)
-            sys.stdout.buffer.flush()
+            write("stdout", data)
     if terminal.exit_code is None:
         print(file=sys.stderr)
         note(f"{terminal.process_id} is still running")
@@ -85,9 +88,7 @@ def view(terminal: Terminal, read_only: bool) -> int:
 def show(chunk: Chunk) -> None:
     if chunk.skipped:
         note(f"{chunk.skipped} bytes of output are no longer kept")
-    target = sys.stdout if chunk.stream == "stdout" else sys.stderr
-    target.buffer.write(chunk.data)
-    target.buffer.flush()
+    write(chunk.stream, chunk.data)
 
 
 def _print_result(process: Process) -> int:
@@ -115,14 +116,20 @@ def _in_thread(work: Callable[[], None]) -> None:
     threading.Thread(target=quietly, daemon=True).start()
 
 
-def _feed(process: Process) -> None:
+def _feed(process: Process, ended: threading.Event) -> None:
+    """What is typed after the command's end is left for whoever asks next."""
     with contextlib.suppress(OSError):
-        while data := os.read(0, 1 << 20):
+        while True:
+            if sys.platform != "win32":
+                select.select([0], [], [])
+            if ended.is_set() or not (data := os.read(0, 1 << 20)):
+                break
             process.write(data)
     process.close_stdin()
 
 
-def _pass_signals_on(process: Process, tty: bool) -> None:
+@contextlib.contextmanager
+def _signals_passed_on(process: Process, tty: bool) -> Iterator[None]:
     """The first interrupt is the command's to handle. A second kills it."""
     seen: list[int] = []
 
@@ -130,13 +137,17 @@ def _pass_signals_on(process: Process, tty: bool) -> None:
         _in_thread(process.kill if seen else lambda: process.signal(number))
         seen.append(number)
 
-    signal.signal(signal.SIGINT, pass_on)
-    signal.signal(signal.SIGTERM, pass_on)
+    before = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM)}
     if tty and sys.platform != "win32":
         signal.signal(
             signal.SIGWINCH,
             lambda *_: _in_thread(lambda: process.resize(*reversed(shutil.get_terminal_size()))),
         )
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 @contextlib.contextmanager

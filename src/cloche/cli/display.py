@@ -51,5 +51,20 @@ def print_fields(item: Mapping[str, Any]) -> None:
         print(f"{key:<14} {cell(key, value)}")
 
 
+def write(stream: str, data: bytes | str) -> None:
+    """As it is, to "stdout" or "stderr"."""
+    target = sys.stdout if stream == "stdout" else sys.stderr
+    target.flush()
+    target.buffer.write(data.encode(errors="replace") if isinstance(data, str) else data)
+    target.buffer.flush()
+
+
+def write_safely(stream: str, text: str) -> None:
+    """A terminal gets nothing but line ends and tabs that it would act on."""
+    if (sys.stdout if stream == "stdout" else sys.stderr).isatty():
+        text = "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+    write(stream, text)
+
+
 def note(text: str) -> None:
     print(f"cloche: {text}", file=sys.stderr, flush=True)

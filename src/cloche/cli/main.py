@@ -7,10 +7,14 @@ import typer
 
 from cloche import ClocheError, ProgramNotFoundError, ProgramNotRunnableError, __version__
 from cloche.cli import (
+    agent_runs,
+    agents,
+    code,
     commands,
     copy,
     events,
     images,
+    mcp,
     network,
     operate,
     ports,
@@ -36,9 +40,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (commands, sandboxes, states, copy, previews, ports, ssh, events, operate):
+for module in (commands, code, sandboxes, states, copy, previews, ports, ssh, events, mcp, operate):
     app.add_typer(module.app)
 app.add_typer(snapshots.app, name="snapshot")
+agents.app.add_typer(agent_runs.app)
+app.add_typer(agents.app, name="agent")
+app.add_typer(code.contexts, name="context")
 app.add_typer(volumes.app, name="volume")
 app.add_typer(images.app, name="image")
 app.add_typer(templates.app, name="template")

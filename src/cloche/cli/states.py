@@ -9,7 +9,7 @@ from typer import Argument, Option
 from cloche import InvalidArgumentError, Sandbox
 from cloche.cli import options as flags
 from cloche.cli import upkeep
-from cloche.cli.display import plain, print_json
+from cloche.cli.display import plain, print_json, write_safely
 
 app = typer.Typer()
 Boxes = Annotated[list[str], Argument(help="Ids or names.")]
@@ -85,8 +85,7 @@ def diff(
         if not each.patch:
             print(f"{each.change:<8} {plain(each.path)}{'/' * (each.kind == 'directory')}")
         elif sys.stdout.isatty():
-            for text in each.patch.removesuffix("\n").split("\n"):
-                print(plain(text.expandtabs()))
+            write_safely("stdout", each.patch)
         else:
             sys.stdout.flush()
             sys.stdout.buffer.write(each.patch.encode(errors="surrogateescape"))

@@ -20,6 +20,8 @@ class Endpoint:
     url: str
     api_key: str | None = field(default=None, repr=False)
     home: Path | None = None
+    socket: str | None = None
+    """For a server that calls itself, on behalf of the key's holder."""
 
     @classmethod
     def from_environment(cls) -> Endpoint:
@@ -46,6 +48,8 @@ class Endpoint:
         return cls("http://cloche", home=home.root)
 
     def headers(self) -> dict[str, str]:
+        if self.socket and self.api_key:
+            return {"Cloche-On-Behalf-Of": self.api_key}
         return {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
 
     def transport_options(self) -> dict[str, Any]:
@@ -53,8 +57,8 @@ class Endpoint:
         limits = httpx.Limits(
             max_connections=None, max_keepalive_connections=16, keepalive_expiry=60
         )
-        if self.home:
-            return {"limits": limits, "uds": home_at(self.home).socket_address(), "verify": False}
+        if socket := home_at(self.home).socket_address() if self.home else self.socket:
+            return {"limits": limits, "uds": socket, "verify": False}
         return {"limits": limits, "verify": self.url.startswith("https:")}
 
     def __str__(self) -> str:

@@ -9,7 +9,7 @@ import secrets
 import shutil
 import stat
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import IO
 
@@ -38,10 +38,14 @@ def file_pieces(path: Path) -> Iterator[bytes]:
 
 
 def tar_pieces(folder: Path, ignored: Patterns | None = None) -> Iterator[bytes]:
+    return tar_of(folder, _names_in(folder, ignored or Patterns([])))
+
+
+def tar_of(folder: Path, names: Iterable[str]) -> Iterator[bytes]:
     """Links are sent as links. Sockets and devices are left out."""
     batch = bytearray()
     with local_errors():
-        for piece in _members(folder, ignored or Patterns([])):
+        for piece in (piece for name in names for piece in _member(folder / name, name)):
             batch += piece
             if len(batch) >= PIECE:
                 yield bytes(batch)
@@ -49,35 +53,38 @@ def tar_pieces(folder: Path, ignored: Patterns | None = None) -> Iterator[bytes]
     yield bytes(batch) + bytes(2 * tarfile.BLOCKSIZE)
 
 
-def _members(folder: Path, ignored: Patterns) -> Iterator[bytes]:
+def _names_in(folder: Path, ignored: Patterns) -> Iterator[str]:
     pending = sorted(folder.iterdir(), reverse=True)
     while pending:
-        path = pending.pop()
-        status = path.lstat()
-        info = tarfile.TarInfo(path.relative_to(folder).as_posix())
-        info.mode, info.mtime = stat.S_IMODE(status.st_mode), status.st_mtime
-        if ignored.excludes(info.name):
-            if stat.S_ISDIR(status.st_mode) and ignored.may_spare_within(info.name):
-                pending += sorted(path.iterdir(), reverse=True)
-            continue
-        if stat.S_ISDIR(status.st_mode):
-            info.type = tarfile.DIRTYPE
+        name = (path := pending.pop()).relative_to(folder).as_posix()
+        if not (is_left_out := ignored.excludes(name)):
+            yield name
+        if stat.S_ISDIR(path.lstat().st_mode) and (
+            not is_left_out or ignored.may_spare_within(name)
+        ):
             pending += sorted(path.iterdir(), reverse=True)
-        elif stat.S_ISLNK(status.st_mode):
-            info.type, info.linkname = tarfile.SYMTYPE, os.readlink(path)
-        elif stat.S_ISREG(status.st_mode):
-            info.size = status.st_size
-        else:
-            continue
-        yield info.tobuf(tarfile.PAX_FORMAT)
-        if left := info.size:
-            with path.open("rb", buffering=0) as file:
-                while left:
-                    if not (piece := file.read(min(left, PIECE))):
-                        raise FileError(f"{path} shrank while it was read", "Try again.")
-                    left -= len(piece)
-                    yield piece
-            yield bytes(-info.size % tarfile.BLOCKSIZE)
+
+
+def _member(path: Path, name: str) -> Iterator[bytes]:
+    status, info = path.lstat(), tarfile.TarInfo(name)
+    info.mode, info.mtime = stat.S_IMODE(status.st_mode), status.st_mtime
+    if stat.S_ISDIR(status.st_mode):
+        info.type = tarfile.DIRTYPE
+    elif stat.S_ISLNK(status.st_mode):
+        info.type, info.linkname = tarfile.SYMTYPE, os.readlink(path)
+    elif stat.S_ISREG(status.st_mode):
+        info.size = status.st_size
+    else:
+        return
+    yield info.tobuf(tarfile.PAX_FORMAT)
+    if left := info.size:
+        with path.open("rb", buffering=0) as file:
+            while left:
+                if not (piece := file.read(min(left, PIECE))):
+                    raise FileError(f"{path} shrank while it was read", "Try again.")
+                left -= len(piece)
+                yield piece
+        yield bytes(-info.size % tarfile.BLOCKSIZE)
 
 
 @contextlib.contextmanager

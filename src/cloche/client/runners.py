@@ -5,7 +5,15 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Hashable, Iterable, Iterator
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Hashable,
+    Iterable,
+    Iterator,
+)
 from os import getpid
 from typing import Any, TypeVar
 
@@ -20,6 +28,10 @@ class SyncRunner:
     @staticmethod
     def blocking(work: Callable[[], T]) -> T:
         return work()
+
+    @staticmethod
+    def called(callback: Callable[[T], object], value: T) -> None:
+        callback(value)
 
     @staticmethod
     def pieces(source: Iterable[bytes]) -> Iterator[bytes]:
@@ -67,6 +79,11 @@ class AsyncRunner:
         import anyio.to_thread
 
         return await anyio.to_thread.run_sync(work)
+
+    @staticmethod
+    async def called(callback: Callable[[T], object], value: T) -> None:
+        if isinstance(outcome := callback(value), Awaitable):
+            await outcome
 
     @staticmethod
     async def pieces(source: Iterable[bytes] | AsyncIterable[bytes]) -> AsyncIterator[bytes]:

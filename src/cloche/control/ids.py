@@ -21,11 +21,23 @@ def new_id(kind: str) -> str:
 
 
 def process_id(request_key: str | None) -> str:
-    """A retried request names the same command, even to a server that has restarted."""
+    return _keyed("pr", request_key)
+
+
+def execution_id(request_key: str | None) -> str:
+    return _keyed("ex", request_key)
+
+
+def turn_id(request_key: str | None) -> str:
+    return _keyed("tu", request_key)
+
+
+def _keyed(kind: str, request_key: str | None) -> str:
+    """A retried request names the same thing, even to a server that has restarted."""
     digest = (
         hashlib.sha256(request_key.encode()).digest() if request_key else secrets.token_bytes(12)
     )
-    return "pr" + _encode(int.from_bytes(digest, "big"))
+    return kind + _encode(int.from_bytes(digest, "big"))
 
 
 def is_id(text: str, kind: str = "") -> bool:

@@ -16,7 +16,7 @@ from cloche.control.store import Row, Store
 from cloche.errors import ImageNotFoundError, InUseError, InvalidArgumentError, LimitError
 from cloche.host.host import Host
 from cloche.host.imaging.library import Made
-from cloche.images.recipes import RECIPES, Recipe
+from cloche.images.recipes import LAYERS, RECIPES, Layer, Recipe
 from cloche.images.references import Reference
 from cloche.system.threads import in_thread
 
@@ -33,6 +33,10 @@ class Pruned:
 
 def recipe_named(text: str) -> Recipe | None:
     return RECIPES.get(text.strip().lower().removesuffix(":latest"))
+
+
+def layer_named(text: str) -> Layer | None:
+    return LAYERS.get(text.strip().lower().removesuffix(":latest"))
 
 
 def name_to_give(text: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 from cloche.control.access import Caller
 from cloche.control.ids import is_id
 from cloche.control.image_options import BuildOptions, ImportOptions
-from cloche.control.images import Images, name_to_give, recipe_named
+from cloche.control.images import Images, layer_named, name_to_give, recipe_named
 from cloche.control.networks import Networks
 from cloche.control.options import Resources, SandboxOptions
 from cloche.control.store import Row
@@ -25,7 +25,7 @@ from cloche.host.imaging.news import News
 from cloche.host.imaging.registry import Login
 from cloche.host.sandbox import Sandbox
 from cloche.host.setup import Need
-from cloche.images.recipes import DEFAULT, Recipe
+from cloche.images.recipes import DEFAULT, Layer, Recipe
 from cloche.images.references import Reference
 from cloche.network.dialer import Dialer
 from cloche.network.policy.document import Policy
@@ -37,6 +37,8 @@ Borrow = Callable[
 
 
 class Imaging:
+    layered: Callable[[Caller, Layer, News], Awaitable[Row]]
+
     def __init__(self, host: Host, images: Images, networks: Networks, borrow: Borrow) -> None:
         self.host, self.networks, self.borrow = host, networks, borrow
         self._images = images
@@ -60,6 +62,8 @@ class Imaging:
         self, caller: Caller, text: str, logins: Mapping[str, Login], news: News, *, anew: bool
     ) -> Row:
         """One at a time for a name, so that many first uses at once fetch it once."""
+        if layer := layer_named(text):
+            return await self.layered(caller, layer, news)
         reference = Reference.parse(text)
         if recipe_named(str(reference)):
             raise InvalidArgumentError(f"{reference.path!r} is a built-in image", "Give a tag.")

@@ -105,6 +105,9 @@ class SandboxChanges(Upkeep):
 class SandboxOptions(Upkeep, MachineOptions):
     template: str | None = Field(None, max_length=128, description="NAME, NAME:VERSION or an id.")
     memory: bool | None = Field(None, description="False takes only the snapshot's files.")
+    agent: str | None = Field(
+        None, max_length=63, description="Give it this coding agent's image, model key and host."
+    )
     name: Name | None = None
     tags: Tags = Field({})
     throwaway: bool = Field(False, description="Delete it when no request has used it for 10 s.")

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from cloche.control.access import Caller
-from cloche.control.images import recipe_named
+from cloche.control.built_ins import BuiltIns
+from cloche.control.images import layer_named, recipe_named
 from cloche.control.imaging import Imaging
 from cloche.control.options import SandboxOptions
 from cloche.control.registry import Registry
@@ -13,7 +14,6 @@ from cloche.control.store import Row
 from cloche.control.templates import Templates
 from cloche.engines.interface import Size
 from cloche.errors import PullPendingError, SnapshotUnusableError
-from cloche.host.capacity import Capacity
 from cloche.host.imaging.news import News
 from cloche.host.planner import Order
 
@@ -34,9 +34,9 @@ class Origin:
 
 class Origins:
     def __init__(
-        self, capacity: Capacity, imaging: Imaging, snapshots: Registry, templates: Templates
+        self, imaging: Imaging, snapshots: Registry, templates: Templates, built_ins: BuiltIns
     ) -> None:
-        self._capacity, self._imaging = capacity, imaging
+        self._capacity, self._imaging, self._built_ins = imaging.host.capacity, imaging, built_ins
         self._snapshots, self._templates = snapshots, templates
 
     async def find(self, caller: Caller, options: SandboxOptions, news: News | None) -> Origin:
@@ -50,17 +50,30 @@ class Origins:
                 raise SnapshotUnusableError(f"snapshot {options.snapshot!r} holds files alone")
             return Origin(self._as_saved(order, options, row, row.memory), row)
         if options.template is not None:
-            return self._of(await self._templates.find(caller, options.template), order, options)
+            return self._of(
+                await self._template(caller, options.template, options, news), order, options
+            )
         order = replace(order, size=self._capacity.size(options.asked_size()))
         if recipe := recipe_named(name := options.image or "default"):
             return Origin(replace(order, image=recipe.name))
         if not (image := await self._imaging.at_hand(caller, name)):
             for template in await self._templates.versions(caller, name):
                 return self._of(template, order, options)
-            if news is None:
+            if layer := layer_named(name):
+                image = await self._built_ins.image(caller, layer, news)
+            elif news is None:
                 raise PullPendingError(f"this server has yet to pull {name!r}")
-            image = await self._imaging.pull(caller, name, options.logins, news, anew=False)
+            else:
+                image = await self._imaging.pull(caller, name, options.logins, news, anew=False)
         return Origin(replace(order, image=name, root=image.image_digest))
+
+    async def _template(
+        self, caller: Caller, name: str, options: SandboxOptions, news: News | None
+    ) -> Row:
+        layer = layer_named(name)
+        if layer and layer.warm_up and not await self._templates.versions(caller, name):
+            return await self._built_ins.template(caller, layer, options.engine, news)
+        return await self._templates.find(caller, name)
 
     def _of(self, template: Row, order: Order, options: SandboxOptions) -> Origin:
         return Origin(self._as_saved(order, options, template, True), template, is_template=True)

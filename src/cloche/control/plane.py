@@ -13,14 +13,16 @@ from typing import Any, TypeVar
 
 from cloche.control import schema
 from cloche.control.access import Access, Caller, named_row
+from cloche.control.agents import AgentCatalog
 from cloche.control.backups import back_up
+from cloche.control.built_ins import BuiltIns
 from cloche.control.deadlines import Deadlines
 from cloche.control.events import Events
 from cloche.control.images import Images
 from cloche.control.imaging import Imaging
 from cloche.control.keepers import Keepers
 from cloche.control.lifecycle_options import ResumeOptions
-from cloche.control.networks import Networks
+from cloche.control.networks import Networks, Terms
 from cloche.control.options import SandboxChanges, SandboxOptions
 from cloche.control.origins import Origin, Origins
 from cloche.control.previews import Previews
@@ -72,9 +74,10 @@ class ControlPlane:
         self.sandboxes = SandboxRows(store, host_id, self._free_sandbox, self.events)
         self._throwaways = Throwaways(lambda key: self._long_work.spawn(self._abandon(key)))
         self.networks = Networks(host, self.sandboxes, vault)
+        self.agents = AgentCatalog(store, vault)
         self.images = Images(store, host)
-        self.imaging = Imaging(host, self.images, self.networks, self._borrow)
-        self.templates = Templates(store, host, host_id, self._borrow)
+        self.imaging = Imaging(host, self.images, self.networks, self.borrow)
+        self.templates = Templates(store, host, host_id, self.borrow)
         self.volumes = Volumes(store, host, host_id)
         self.webhooks = Webhooks(store, host_id, self.events, vault, host.commons.dialer)
         self.saving = Saving(store, host, host_id, self._turns, self.networks, self.images)
@@ -87,7 +90,9 @@ class ControlPlane:
         self.ssh_keys = SshKeys(store, host_id, self.sandboxes)
         self._keepers = Keepers(host, self.states, self._turns, self.saving, self.volumes)
         self._lifetimes = Deadlines(store, schema.sandboxes, self._expire)
-        self._origins = Origins(host.capacity, self.imaging, self.snapshots, self.templates)
+        self.built_ins = BuiltIns(self.imaging, self.templates, self._long_work)
+        self._origins = Origins(self.imaging, self.snapshots, self.templates, self.built_ins)
+        self.imaging.layered = self.built_ins.image
         self.states.on_change, self.networks.awake = self._keepers.review, self.states.awake
         host.grant_for = self.networks.grant_for
 
@@ -157,7 +162,20 @@ class ControlPlane:
         return replace(caller, may_emulate=self.may_emulate or caller.may_emulate)
 
     async def _origin(self, caller: Caller, options: SandboxOptions, news: News | None) -> Origin:
+        if options.agent is not None:
+            agent = await self.agents.find(caller, options.agent)
+            # A missing key is told before an image is built for minutes.
+            await self._terms(caller, options, None)
+            if not (options.image or options.snapshot or options.template):
+                options = options.model_copy(update={"image": agent.image})
         return await self._origins.find(self._allowed(caller), options, news)
+
+    async def _terms(self, caller: Caller, options: SandboxOptions, saved: Row | None) -> Terms:
+        terms = await self.networks.terms_for(caller, options, saved)
+        if options.agent is None:
+            return terms
+        agent = await self.agents.find(caller, options.agent)
+        return self.agents.equip(caller, options.agent, agent.keys, terms)
 
     async def create(
         self, caller: Caller, options: SandboxOptions, key: str | None, wait_for_setup: bool
@@ -169,7 +187,7 @@ class ControlPlane:
         self, caller: Caller, options: SandboxOptions, origin: Origin, key: str | None, waits: bool
     ) -> Row:
         with self.host.shelf.holding((order := origin.order).root or ""):
-            terms = await self.networks.terms_for(caller, options, origin.saved)
+            terms = await self._terms(caller, options, origin.saved)
             wanted = await self.volumes.wanted(caller, options.volumes or {})
             filled = {path: row.id for path, row in wanted.volumes.items()}
             order = replace(order, mounts=wanted.mounts, volumes=filled)
@@ -219,12 +237,12 @@ class ControlPlane:
                 )
 
     @contextlib.asynccontextmanager
-    async def _borrow(
-        self, caller: Caller, options: SandboxOptions, root: str | None
+    async def borrow(
+        self, caller: Caller, options: SandboxOptions, root: str | None, will_recur: bool = False
     ) -> AsyncIterator[tuple[Row, Sandbox]]:
         """As a throwaway, so that it goes even if the server dies meanwhile."""
         origin = await self._origin(caller, options, News())
-        order = replace(origin.order, will_recur=False)
+        order = replace(origin.order, will_recur=will_recur)
         order = replace(order, root=root, image=f"sha256:{root}") if root else order
         throwaway = options.model_copy(update={"throwaway": True})
         row = await self._create(caller, throwaway, replace(origin, order=order), None, True)

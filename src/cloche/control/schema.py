@@ -178,6 +178,15 @@ ssh_keys = sa.Table(
     sa.UniqueConstraint("fingerprint", "team_id"),
 )
 
+agents = sa.Table(
+    "agents",
+    metadata,
+    _team(),
+    sa.Column("name", sa.String, nullable=False),
+    sa.Column("definition", sa.JSON, nullable=False),
+    sa.PrimaryKeyConstraint("team_id", "name"),
+)
+
 events = sa.Table(
     "events",
     metadata,

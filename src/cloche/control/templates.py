@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import secrets
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -15,13 +16,14 @@ from cloche.control.ids import is_id
 from cloche.control.image_options import TemplateOptions
 from cloche.control.imaging import Borrow
 from cloche.control.networks import Terms
-from cloche.control.options import MachineOptions, SandboxOptions
+from cloche.control.options import Command, MachineOptions, SandboxOptions
 from cloche.control.registry import Kind, Make, Registry, Request
 from cloche.control.store import Row, Store
 from cloche.errors import InvalidArgumentError, NameTakenError, TemplateNotFoundError
 from cloche.host.entrypoints import IN_THE_BACKGROUND, through_entrypoint
 from cloche.host.host import Host
 from cloche.host.readiness import Checks, Readiness
+from cloche.host.sandbox import Sandbox
 from cloche.host.snapshots import Wish
 from cloche.network.policy.document import PACKAGES, Policy
 
@@ -64,9 +66,8 @@ class Templates:
     async def create(self, caller: Caller, options: TemplateOptions, key: str | None) -> Row:
         if options.ready_output and not (options.start or options.entrypoint):
             raise InvalidArgumentError("ready_output needs a start command to write it")
-        tags = {"cloche.template": options.name}
-        wanted = SandboxOptions.like(options, MachineOptions, entrypoint=False, tags=tags)
-        async with self._borrow(caller, wanted, None) as (source, sandbox):
+
+        async def prepare(sandbox: Sandbox) -> Command | None:
             start = replace(IN_THE_BACKGROUND, cmd=options.start or [], stdin=True)
             if options.entrypoint:
                 settings = self._host.shelf.record(sandbox.record.makeup.image).settings
@@ -75,6 +76,24 @@ class Templates:
                 options.ready, options.ready_port, options.ready_output, options.timeout
             )
             await Readiness(sandbox, checks).wait(start if start.cmd else None)
+            return start.cmd or None
+
+        wanted = SandboxOptions.like(options, MachineOptions, entrypoint=False)
+        request = Request(caller, key, options.model_dump(exclude={"logins"}))
+        return await self.prepared(request, options.name, wanted, prepare, options.pool_size)
+
+    async def prepared(
+        self,
+        request: Request,
+        family: str,
+        options: SandboxOptions,
+        prepare: Callable[[Sandbox], Awaitable[Command | None]],
+        pool_size: int | None = None,
+    ) -> Row:
+        """The next version is a new sandbox after `prepare`, which says what it started."""
+        options = options.model_copy(update={"tags": {"cloche.template": family}})
+        async with self._borrow(request.caller, options, None) as (source, sandbox):
+            start = await prepare(sandbox)
 
             async def save(ids: list[str]) -> dict[str, object]:
                 folder = self._host.snapshots.folder(ids[0])
@@ -82,9 +101,8 @@ class Templates:
                 return {"size_bytes": saved.size_bytes}
 
             values = schema.makeup_of(source) | Terms.of(source).columns()
-            values |= {"start": start.cmd or None, "size_bytes": 0}
-            request = Request(caller, key, options.model_dump(exclude={"logins"}))
-            return await self._add(request, options.name, options.pool_size, values, save)
+            values |= {"start": start, "size_bytes": 0}
+            return await self._add(request, family, pool_size, values, save)
 
     async def _add(
         self,

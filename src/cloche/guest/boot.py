@@ -24,6 +24,10 @@ def _boot() -> None:
     for name, source in json.loads(_read(int(_read(10)))).items():
         path = f"{FOLDER}/{name}"
         os.makedirs(os.path.dirname(path), exist_ok=True)
+        if "/scripts/" in name:
+            with open(path, "w") as script:
+                script.write(source)
+            continue
         # As py_compile would, whose imports would leave their names cached in every template.
         with open(path + "c", "wb") as file:
             file.write(MAGIC_NUMBER + bytes(12))

@@ -8,7 +8,7 @@ import struct
 import termios
 from functools import partial
 
-from cloche.guest import accounts
+from cloche.guest import accounts, root
 from cloche.guest.backlog import Backlog
 from cloche.guest.children import Children
 from cloche.guest.family import signal_all
@@ -16,6 +16,7 @@ from cloche.guest.feed import Feed
 from cloche.guest.link import Stream
 from cloche.guest.loop import READ, Loop
 from cloche.guest.refusal import Refusal
+from cloche.guest.small_files import read
 from cloche.wire import frames
 
 TYPE_CHECKING = False
@@ -49,7 +50,7 @@ class Command:
                 os.fchown(fd, account.uid, account.gid)
             self.family = children.new_family(request["id"])
             self.pid = children.spawn(
-                _argv(request["cmd"]),
+                _argv(request),
                 account=account,
                 cwd=account.resolve(request["cwd"]) if request.get("cwd") else account.start(),
                 env=env,
@@ -165,7 +166,12 @@ class Command:
         self._backlog, self._reader = Backlog(), None
 
 
-def _argv(cmd: str | list[str]) -> list[str]:
+def _argv(request: Message) -> list[str]:
+    """With a `module`, it is one of the agent's own programs, and any `cmd` gives its arguments."""
+    cmd: str | list[str] = request.get("cmd", [])
+    if module := request.get("module"):
+        python = frames.unpack(read(f"{root.AGENT}/python.json"))["argv"]
+        return [*python, f"{root.AGENT}/start.pyc", module, *cmd[1:]]
     if isinstance(cmd, list):
         return cmd
     for shell in ("/bin/bash", "/bin/sh"):

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from cloche.guest import root
 from cloche.guest.children import Children
 from cloche.guest.command import Command
 from cloche.guest.link import Stream
 from cloche.guest.loop import Loop
-from cloche.guest.small_files import read
-from cloche.wire import frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,12 +13,7 @@ if TYPE_CHECKING:
 
 
 class Conversation(Command):
-    """With `module` in place of `cmd`, it is one of the agent's own programs."""
-
     def __init__(self, loop: Loop, children: Children, request: Message, stream: Stream) -> None:
-        if module := request.get("module"):
-            python = frames.unpack(read(f"{root.AGENT}/python.json"))["argv"]
-            request["cmd"] = [*python, f"{root.AGENT}/start.pyc", module]
         super().__init__(loop, children, request | {"stdin": True})
         self._stream = stream
         self._is_feeding = self._is_writing = self._has_closed_input = False

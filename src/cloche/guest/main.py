@@ -40,7 +40,7 @@ class Agent:
             "settle": self._settle,
             "clock": lambda stream, request: stream.close(platform.set_clock(request)),
             "start_init": self._start_init,
-            "spawn": commands.spawn,
+            **dict.fromkeys(("spawn", "serve"), commands.spawn),
             "converse": commands.converse,
             "attach": commands.attach,
             "probe": commands.probe,

@@ -22,7 +22,8 @@ def argv(architecture: Architecture | None = None) -> tuple[str, ...]:
 @cache
 def preamble() -> bytes:
     sources = {"cloche/__init__.py": "", "start.py": (_PACKAGE / "guest/start.py").read_text()}
-    for path in sorted([*_PACKAGE.glob("guest/**/*.py"), *_PACKAGE.glob("wire/*.py")]):
+    kinds = ("guest/**/*.py", "guest/**/scripts/*.*", "wire/*.py")
+    for path in sorted({path for kind in kinds for path in _PACKAGE.glob(kind)}):
         sources[f"cloche/{path.relative_to(_PACKAGE)}"] = path.read_text()
     body = json.dumps(sources).encode()
     return b"%010d%s" % (len(body), body)

@@ -17,7 +17,7 @@ from cloche.errors import (
 )
 from cloche.host.channel import Channel, Stream, decoded
 from cloche.host.journal import Journal
-from cloche.host.process import Process, ProcessInfo
+from cloche.host.process import Process, ProcessInfo, Service
 from cloche.host.replies import Attached, Exit, checked
 from cloche.system.storage import full_disk_explained
 from cloche.system.tasks import Tasks
@@ -45,6 +45,7 @@ class CommandSpec:
     stdin: bytes | bool
     timeout: float | None
     pty: tuple[int, int] | None
+    service: Service | None = None
 
 
 class Commands:
@@ -86,10 +87,14 @@ class Commands:
         )
         # The record comes first, so that no command can run that a later server knows nothing of.
         with full_disk_explained():
-            process = self._journal.add(info, spec.stdin if isinstance(spec.stdin, bytes) else None)
+            given = spec.stdin if isinstance(spec.stdin, bytes) else None
+            process = self._journal.add(info, given, spec.service)
         request = vars(spec) | {"env": self._env() | spec.env, "stdin": spec.stdin is not False}
+        del request["service"]
+        if service := spec.service:
+            request["module"] = f"services.{service.kind}.program"
         try:
-            stream = self._channel.open("spawn", id=process_id, **request)
+            stream = self._channel.open("serve" if service else "spawn", id=process_id, **request)
         except ClocheError:
             self._journal.remove(process)
             raise

@@ -10,8 +10,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from cloche import patches
 from cloche.errors import BadImageError, GuestError
-from cloche.host import patches
 from cloche.host.layers import LAYER, runs_in, volume_part
 from cloche.host.saves import Saves
 from cloche.images.files import layers

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 from collections import defaultdict
 from pathlib import Path
 
 from cloche.errors import ProcessNotFoundError
-from cloche.host.process import Process, ProcessInfo, ProcessRecord
+from cloche.host.process import Process, ProcessInfo, ProcessRecord, Service
 from cloche.system.storage import DamagedRecordError, link_tree, read_record
 
 MAX_RECORDS = 2000
@@ -24,18 +25,19 @@ class Journal:
     def load(self) -> None:
         """Those that are on disk, and not yet here."""
         self._folder.mkdir(exist_ok=True)
-        starts, infos = defaultdict(list), []
+        starts, records = defaultdict(list), []
         for path in self._folder.iterdir():
             if path.stem in self.processes:
                 continue
             if path.suffix == ".json":
                 # One that a power cut left empty is of a command that the power cut ended.
                 with contextlib.suppress(DamagedRecordError):
-                    infos.append(read_record(ProcessRecord, path).info)
+                    records.append(read_record(ProcessRecord, path))
             elif path.suffix[1:].isdigit():
                 starts[path.stem].append(int(path.suffix[1:]))
-        for info in sorted(infos, key=lambda each: each.started):
-            process = self.processes[info.id] = Process(self._folder, info)
+        for record in sorted(records, key=lambda each: each.info.started):
+            info = record.info
+            process = self.processes[info.id] = Process(self._folder, info, record.service)
             running = info.state == "running"
             process.log.load(starts[info.id], None if running else info.output_bytes)
             if not running:
@@ -70,10 +72,18 @@ class Journal:
                     path.unlink()
             link_tree(exported, self._folder)
             self.load()
+            self._forget_successors()
         self._is_behind = False
 
-    def add(self, info: ProcessInfo, given_input: bytes | None) -> Process:
-        process = Process(self._folder, info)
+    def _forget_successors(self) -> None:
+        """Of services that run again. They are of a future that no longer is."""
+        began = {_service_key(it): it.info().started for it in self.running() if it.service}
+        for process in [it for it in self.processes.values() if it.service]:
+            if process.info().started > began.get(_service_key(process), math.inf):
+                self.remove(process)
+
+    def add(self, info: ProcessInfo, given_input: bytes | None, service: Service | None) -> Process:
+        process = Process(self._folder, info, service)
         try:
             if given_input is not None:
                 process.given_input.write_bytes(given_input)
@@ -116,3 +126,7 @@ class Journal:
             process.save(folder)
             for path in filter(Path.exists, [*process.log.seal(), process.given_input]):
                 os.link(path, folder / path.name)
+
+
+def _service_key(process: Process) -> object:
+    return process.service and (process.service.kind, process.service.name)

@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -33,8 +33,21 @@ class ProcessInfo(BaseModel):
     output_bytes: int = 0
 
 
+class Service(BaseModel):
+    """What it takes to start one of the agent's own programs again: see services.py."""
+
+    kind: Literal["code", "agent"]
+    name: str
+    variant: str = Field(description="A language, or a coding agent's name.")
+    cwd: str | None = None
+    env: dict[str, str] = {}
+    user: str | None = None
+    settings: dict[str, Any] = {}
+
+
 class ProcessRecord(Record):
     info: ProcessInfo
+    service: Service | None = None
 
 
 @dataclass(frozen=True)
@@ -51,13 +64,14 @@ class Cut:
 
 
 class Process:
-    def __init__(self, folder: Path, info: ProcessInfo) -> None:
-        self._folder, self._info = folder, info
+    def __init__(self, folder: Path, info: ProcessInfo, service: Service | None = None) -> None:
+        self._folder, self._info, self.service = folder, info, service
         self.id = info.id
         self.log = OutputLog(folder, info.id)
         self.given_input = folder / f"{info.id}.stdin"
         self.acknowledged = asyncio.Event()
         self.finished = asyncio.Event()
+        self.writing = asyncio.Lock()
         self.refusal: Exception | None = None
         self._cursors: dict[int, Cursor] = {}
         self._grew = asyncio.Event()
@@ -68,7 +82,7 @@ class Process:
         return self._info
 
     def save(self, folder: Path | None = None) -> None:
-        text = dump_record(ProcessRecord(info=self.info()))
+        text = dump_record(ProcessRecord(info=self.info(), service=self.service))
         write_file((folder or self._folder) / f"{self.id}.json", text, durable=False)
 
     def finish(self, *, save: bool = True) -> bool:

@@ -29,6 +29,7 @@ from cloche.environment import emulation_is_allowed
 from cloche.errors import ClocheError, ConfigError, ServerUnavailableError
 from cloche.home import Home
 from cloche.host.host import Host
+from cloche.integrations.mcp.door import McpDoor
 from cloche.network.commons import Commons
 from cloche.network.sources import HostSources
 from cloche.server import delegation, systemd
@@ -81,7 +82,8 @@ class Server:
             stack.push_async_callback(self._close, plane)
             await plane.access.set_keys({"api-key": self._key, "CLOCHE_API_KEY": _given_key(tcp)})
             entrances = Entrances(plane)
-            self._listeners = Listeners(make_app(plane, entrances, self))
+            mcp = McpDoor(home.socket_address())
+            self._listeners = Listeners(make_app(plane, entrances, self, mcp))
             stack.push_async_callback(self._listeners.close)
             stack.push_async_callback(entrances.close)
             await entrances.open()

@@ -14,6 +14,7 @@ import dns.rdatatype
 import dns.rrset
 import hypercorn.asyncio
 
+from .models import MODEL_HOSTS
 from .site import Site
 
 FOLDER = Path(sys.argv[1])
@@ -32,6 +33,7 @@ ZONE = {
     "nat64.test": {"AAAA": ["64:ff9b::a01:a"]},
     "mixed.test": {"A": ["10.1.0.10", USUAL]},
     "text.test": {"TXT": ['"hello"']},
+    **{name: {"A": [USUAL]} for name in MODEL_HOSTS},
     "missing.test": None,
     "behind.test": None,
 }

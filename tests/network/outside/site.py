@@ -13,6 +13,8 @@ from botocore.auth import S3SigV4Auth, SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
+from . import models
+
 KEY = "sk-live/Zq81+real=0042-value"
 AWS = ("AKIDREAL", "aws/Secret+Key00", "a-session-token")
 
@@ -29,6 +31,9 @@ class Site:
             call = Call(scope, receive, send)
             await call.read()
             self.note("http", **call.description)
+            if call.headers.get("host") in models.MODEL_HOSTS:
+                await models.answer(call, KEY)
+                return
             page = getattr(self, f"page_{scope['path'].split('/')[1].partition('.')[0]}", None)
             await (page(call) if page else call.answer(json.dumps(call.description)))
 

@@ -7,9 +7,11 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from cloche.client._async import events, providing
+from cloche.client._async import contexts, events, providing
 from cloche.client._async import process as commands
+from cloche.client._async.agent import AsyncAgent
 from cloche.client._async.connection import AsyncConnection
+from cloche.client._async.contexts import AsyncContext, AsyncContexts, OnOutput, OnResult
 from cloche.client._async.files import AnyPath, AsyncFiles
 from cloche.client._async.image import AsyncImage
 from cloche.client._async.network import AsyncNetwork
@@ -25,6 +27,7 @@ from cloche.client.endpoint import chosen_engine
 from cloche.client.messages import Command, Json, segment
 from cloche.client.runners import AsyncRunner
 from cloche.errors import NameTakenError, SandboxNotFoundError
+from cloche.executions import Execution
 from cloche.results import Change, Event, Result, SshCertificate, from_json
 
 _ALL, _SHELL = "/v1/sandboxes", 'exec "$SHELL" -l'
@@ -41,6 +44,7 @@ class AsyncSandbox:
 
     def __init__(self, connection: AsyncConnection, info: Json) -> None:
         self._connection, self._path = connection, f"{_ALL}/{info['id']}"
+        self.contexts = AsyncContexts(connection, self._path)
         self.files = AsyncFiles(connection, self._path)
         self.network = AsyncNetwork(connection, self._path)
         self.ports = AsyncPorts(connection, self._path)
@@ -91,6 +95,7 @@ class AsyncSandbox:
         *,
         snapshot: str | AsyncSnapshot | None = None,
         template: str | AsyncTemplate | None = None,
+        agent: str | None = None,
         entrypoint: bool = False,
         memory: bool | None = None,
         name: str | None = None,
@@ -117,6 +122,7 @@ class AsyncSandbox:
         `image` is a name, a registry's reference, or the path of an archive or an OCI layout.
         `entrypoint` starts its ENTRYPOINT and CMD, as the process "start". memory=False takes only
         the files of a snapshot. A throwaway is deleted once no request has used it for 10 s.
+        `agent` gives it a coding agent's image and model key, and allows that key's hosts.
 
         `volumes` has, for each path, a volume, {"volume": ..., "read_only": True} or {"folder":
         HOST_PATH}. update() describes the last four. The server refuses by name any other option
@@ -125,6 +131,7 @@ class AsyncSandbox:
         body = {
             "image": image.id if isinstance(image, AsyncImage) else image,
             "template": template.id if isinstance(template, AsyncTemplate) else template,
+            "agent": agent,
             "entrypoint": entrypoint or None,
             "snapshot": reference_to(snapshot),
             "memory": memory,
@@ -289,6 +296,64 @@ class AsyncSandbox:
         request["entrypoint"] = entrypoint or None
         terminal = {"pty": {"rows": rows, "cols": cols}} if pty else {}
         return await commands.start(self._connection, self._path, {**request, **terminal}, stdin)
+
+    async def run_code(
+        self,
+        code: str,
+        language: str | None = None,
+        context: str | AsyncContext | None = None,
+        *,
+        timeout: float | None = None,
+        check: bool = False,
+        on_output: OnOutput = None,
+        on_result: OnResult = None,
+    ) -> Execution:
+        """Run "python", "javascript" or "shell" in an interpreter that keeps its state.
+
+        A `context` is made when its name is first used, and each language has one by default.
+        At `timeout` seconds the code is interrupted. What it raises is the result's `error`, and
+        with `check` that, or a shell's exit code, raises CommandFailedError.
+        """
+        name = context.name if isinstance(context, AsyncContext) else context
+        body = {"code": code, "language": language, "context": name, "timeout": timeout}
+        return await contexts.run(self._connection, self._path, body, check, on_output, on_result)
+
+    async def session(
+        self,
+        name: str | None = None,
+        *,
+        cwd: AnyPath | None = None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+    ) -> AsyncContext:
+        """A shell whose directory, variables and functions last from one run() to the next."""
+        return await self.contexts.create(name, language="shell", cwd=cwd, env=env, user=user)
+
+    async def agent(
+        self,
+        agent: str,
+        *,
+        name: str | None = None,
+        cwd: AnyPath | None = None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+        permissions: Literal["allow", "ask", "deny"] | None = None,
+        options: Mapping[str, str] | None = None,
+    ) -> AsyncAgent:
+        """Start a coding agent, or take the one that has been. `name` is for a second of a kind.
+
+        `permissions` answers what it asks leave to do, and is "allow" by default. `options` are the
+        agent's own, such as "model".
+        """
+        body = {"agent": agent, "name": name, "cwd": cwd, "env": env, "user": user}
+        more = {"permissions": permissions, "options": options}
+        info = await self._connection.call("POST", f"{self._path}/agents", body={**body, **more})
+        return AsyncAgent(self._connection, self._path, info)
+
+    async def agents(self) -> builtins.list[AsyncAgent]:
+        """Those that have been started in it, ended ones too."""
+        found = await self._connection.items(f"{self._path}/agents")
+        return [AsyncAgent(self._connection, self._path, info) for info in found]
 
     async def terminal(
         self,

@@ -8,9 +8,11 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from cloche.client._sync import events, providing
+from cloche.client._sync import contexts, events, providing
 from cloche.client._sync import process as commands
+from cloche.client._sync.agent import Agent
 from cloche.client._sync.connection import Connection
+from cloche.client._sync.contexts import Context, Contexts, OnOutput, OnResult
 from cloche.client._sync.files import AnyPath, Files
 from cloche.client._sync.image import Image
 from cloche.client._sync.network import Network
@@ -26,6 +28,7 @@ from cloche.client.endpoint import chosen_engine
 from cloche.client.messages import Command, Json, segment
 from cloche.client.runners import SyncRunner
 from cloche.errors import NameTakenError, SandboxNotFoundError
+from cloche.executions import Execution
 from cloche.results import Change, Event, Result, SshCertificate, from_json
 
 _ALL, _SHELL = "/v1/sandboxes", 'exec "$SHELL" -l'
@@ -42,6 +45,7 @@ class Sandbox:
 
     def __init__(self, connection: Connection, info: Json) -> None:
         self._connection, self._path = connection, f"{_ALL}/{info['id']}"
+        self.contexts = Contexts(connection, self._path)
         self.files = Files(connection, self._path)
         self.network = Network(connection, self._path)
         self.ports = Ports(connection, self._path)
@@ -92,6 +96,7 @@ class Sandbox:
         *,
         snapshot: str | Snapshot | None = None,
         template: str | Template | None = None,
+        agent: str | None = None,
         entrypoint: bool = False,
         memory: bool | None = None,
         name: str | None = None,
@@ -118,6 +123,7 @@ class Sandbox:
         `image` is a name, a registry's reference, or the path of an archive or an OCI layout.
         `entrypoint` starts its ENTRYPOINT and CMD, as the process "start". memory=False takes only
         the files of a snapshot. A throwaway is deleted once no request has used it for 10 s.
+        `agent` gives it a coding agent's image and model key, and allows that key's hosts.
 
         `volumes` has, for each path, a volume, {"volume": ..., "read_only": True} or {"folder":
         HOST_PATH}. update() describes the last four. The server refuses by name any other option
@@ -126,6 +132,7 @@ class Sandbox:
         body = {
             "image": image.id if isinstance(image, Image) else image,
             "template": template.id if isinstance(template, Template) else template,
+            "agent": agent,
             "entrypoint": entrypoint or None,
             "snapshot": reference_to(snapshot),
             "memory": memory,
@@ -290,6 +297,64 @@ class Sandbox:
         request["entrypoint"] = entrypoint or None
         terminal = {"pty": {"rows": rows, "cols": cols}} if pty else {}
         return commands.start(self._connection, self._path, {**request, **terminal}, stdin)
+
+    def run_code(
+        self,
+        code: str,
+        language: str | None = None,
+        context: str | Context | None = None,
+        *,
+        timeout: float | None = None,
+        check: bool = False,
+        on_output: OnOutput = None,
+        on_result: OnResult = None,
+    ) -> Execution:
+        """Run "python", "javascript" or "shell" in an interpreter that keeps its state.
+
+        A `context` is made when its name is first used, and each language has one by default.
+        At `timeout` seconds the code is interrupted. What it raises is the result's `error`, and
+        with `check` that, or a shell's exit code, raises CommandFailedError.
+        """
+        name = context.name if isinstance(context, Context) else context
+        body = {"code": code, "language": language, "context": name, "timeout": timeout}
+        return contexts.run(self._connection, self._path, body, check, on_output, on_result)
+
+    def session(
+        self,
+        name: str | None = None,
+        *,
+        cwd: AnyPath | None = None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+    ) -> Context:
+        """A shell whose directory, variables and functions last from one run() to the next."""
+        return self.contexts.create(name, language="shell", cwd=cwd, env=env, user=user)
+
+    def agent(
+        self,
+        agent: str,
+        *,
+        name: str | None = None,
+        cwd: AnyPath | None = None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+        permissions: Literal["allow", "ask", "deny"] | None = None,
+        options: Mapping[str, str] | None = None,
+    ) -> Agent:
+        """Start a coding agent, or take the one that has been. `name` is for a second of a kind.
+
+        `permissions` answers what it asks leave to do, and is "allow" by default. `options` are the
+        agent's own, such as "model".
+        """
+        body = {"agent": agent, "name": name, "cwd": cwd, "env": env, "user": user}
+        more = {"permissions": permissions, "options": options}
+        info = self._connection.call("POST", f"{self._path}/agents", body={**body, **more})
+        return Agent(self._connection, self._path, info)
+
+    def agents(self) -> builtins.list[Agent]:
+        """Those that have been started in it, ended ones too."""
+        found = self._connection.items(f"{self._path}/agents")
+        return [Agent(self._connection, self._path, info) for info in found]
 
     def terminal(
         self,

@@ -1,4 +1,4 @@
-"""The built-in images. Each is a folder here, or several: packages, and a script."""
+"""The built-in images. Each is in folders here: packages and a script, or a Dockerfile."""
 
 from __future__ import annotations
 
@@ -33,6 +33,27 @@ class Recipe:
         return hashlib.sha256(f"{self.packages} {self.script}".encode()).hexdigest()[:16]
 
 
+@dataclass(frozen=True)
+class Layer:
+    """What is added to the default image. With a `warm_up`, in Python, it is a template too."""
+
+    name: str
+
+    @cached_property
+    def dockerfile(self) -> str:
+        return (_HERE / self.name / "Dockerfile").read_text()
+
+    @cached_property
+    def warm_up(self) -> str | None:
+        return path.read_text() if (path := _HERE / self.name / "warm-up.txt").exists() else None
+
+    @cached_property
+    def digest(self) -> str:
+        parts = f"{DEFAULT.digest} {self.dockerfile} {self.warm_up}"
+        return hashlib.sha256(parts.encode()).hexdigest()[:16]
+
+
+LAYERS = {name: Layer(name) for name in ("datascience", "agents")}
 DEFAULT = Recipe("default", ("default",))
 RECIPES = {
     each.name: each for each in (DEFAULT, Recipe("docker", ("default", "docker"), "systemd"))

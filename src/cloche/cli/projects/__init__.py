@@ -1,0 +1,1 @@
+"""A folder that an agent works on: sent to a sandbox, and its changes brought back."""

@@ -1,0 +1,1 @@
+"""Programs that run as commands, take the host's requests on standard input, and write events."""

@@ -1,0 +1,159 @@
+"""The agent's own long-lived programs, such as a code context, as the host drives them.
+
+Each is a command. Requests are lines on its input and events are lines in its output, so it has
+what commands have: it outlasts the server, and is in pauses, forks and snapshots. When its command
+has ended, a new one with the same name takes over.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import secrets
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+from typing import Any
+
+from cloche.errors import GuestError, LimitError, WrongStateError
+from cloche.host.commands import CommandSpec
+from cloche.host.process import Chunk, Process, Service
+from cloche.host.replies import printable
+from cloche.host.sandbox import Sandbox
+
+MAX_RUNNING, MAX_LINE = 64, 32 << 20
+_KEPT_COMMANDS, _LAST_BYTES = 16, 4000
+_ENDINGS = {
+    "killed": "it was killed",
+    "out_of_memory": "it ran out of memory",
+    "process_limit": "it made too many processes",
+    "sandbox_ended": "the sandbox ended",
+    "sandbox_stopped": "the sandbox was stopped",
+    "sandbox_rewound": "the sandbox was rewound",
+    "sandbox_recovered": "the sandbox came back from a saved state",
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    """`end` is the offset after it. One with no `subject` stands for output that has gone."""
+
+    subject: bytes
+    body: bytes
+    end: int
+
+    def event(self) -> dict[str, Any]:
+        try:
+            found = json.loads(self.body, parse_constant=lambda name: None)
+        except (ValueError, RecursionError):
+            found = None
+        if not isinstance(found, dict):
+            raise GuestError("the sandbox sent an event that is not a JSON object")
+        return found
+
+
+class Services:
+    """Those of one kind in one sandbox."""
+
+    def __init__(self, sandbox: Sandbox, kind: str) -> None:
+        self._sandbox, self._kind = sandbox, kind
+
+    def by_name(self) -> dict[str, list[Process]]:
+        """Each one's commands. The last is the one that runs, or else the latest."""
+        found: dict[str, list[Process]] = {}
+        ours = (it for it in self._sandbox.journal.processes.values() if it.service)
+        for process in sorted(ours, key=lambda it: (not it.finished.is_set(), it.info().started)):
+            if (service := service_of(process)).kind == self._kind:
+                found.setdefault(service.name, []).append(process)
+        return found
+
+    async def start(self, service: Service) -> Process:
+        """It is listed before this first waits, so no two callers start the same one."""
+        known = self.by_name()
+        if sum(not each[-1].finished.is_set() for each in known.values()) >= MAX_RUNNING:
+            raise LimitError(f"the sandbox has {MAX_RUNNING} of these running", "Delete some.")
+        for old in known.get(service.name, [])[:-_KEPT_COMMANDS]:
+            self._sandbox.journal.remove(old)
+        cmd = [f"cloche-{self._kind}", service.variant, service.name]
+        env = service.env | ({"CLOCHE_SERVICE": json.dumps(s)} if (s := service.settings) else {})
+        spec = CommandSpec(cmd, service.cwd, env, service.user, True, None, None, service)
+        return await self._sandbox.commands.start(self._kind + secrets.token_hex(8), spec)
+
+    async def running(self, name: str) -> Process | None:
+        """If it gives None, start() can follow with no wait between."""
+        while (found := self.by_name().get(name)) and not found[-1].finished.is_set():
+            await self._sandbox.guest.channel.in_time(found[-1].acknowledged.wait())
+            if not found[-1].refusal:
+                return found[-1]
+            await asyncio.sleep(0.01)
+        return None
+
+    async def send(self, process: Process, **request: object) -> None:
+        """One that has ended takes nothing, and its readers learn why."""
+        data = b"\n%s\n" % json.dumps(request).encode()
+        async with process.writing:
+            try:
+                await self._sandbox.commands.write(process.id, data, None, False)
+            except WrongStateError as error:
+                if type(error) is not WrongStateError:
+                    raise
+
+    async def kill(self, commands: list[Process]) -> None:
+        """With all that they started."""
+        for process in commands:
+            await self._sandbox.commands.kill(process.id)
+            await self._sandbox.guest.channel.in_time(process.finished.wait())
+
+    async def delete(self, commands: list[Process]) -> None:
+        await self.kill(commands)
+        for process in commands:
+            self._sandbox.journal.remove(process)
+
+
+def service_of(process: Process) -> Service:
+    assert process.service
+    return process.service
+
+
+async def lines_of(process: Process, offset: int, follow: bool) -> AsyncGenerator[list[Line]]:
+    """From the middle of a line, the first is nonsense, whose subject no reader looks for."""
+    begun = bytearray()
+    async with contextlib.aclosing(process.read(offset, follow)) as batches:
+        async for batch in batches:
+            lines = []
+            for item in batch:
+                if not isinstance(item, Chunk):
+                    lines.append(Line(b"", b"", item.offset + item.size))
+                    begun.clear()
+                elif item.stream == "stdout":
+                    *whole, rest = item.data.split(b"\n")
+                    end = item.offset
+                    for piece in whole:
+                        subject, _, body = bytes(begun + piece).partition(b" ")
+                        lines.append(Line(subject or b"?", body, end := end + len(piece) + 1))
+                        begun.clear()
+                    begun += rest
+                    if len(begun) > MAX_LINE:
+                        raise GuestError(f"the sandbox sent an event of over {MAX_LINE >> 20} MiB")
+            yield lines
+
+
+async def end_detail(process: Process) -> str | None:
+    if not process.finished.is_set():
+        return None
+    cause, last_words = await how_it_ended(process)
+    return f"{cause}. Its last output:\n{last_words}" if last_words else cause
+
+
+async def how_it_ended(process: Process) -> tuple[str, str]:
+    """The cause, and its last words. Precondition: it has ended."""
+    info, said = process.info(), b""
+    async with contextlib.aclosing(
+        process.read(max(info.output_bytes - _LAST_BYTES, 0), False)
+    ) as it:
+        async for batch in it:
+            said += b"".join(c.data for c in batch if isinstance(c, Chunk) and c.stream == "stderr")
+    code = info.exit_code or 0
+    usual = f"it was ended by signal {code - 128}" if code > 128 else f"it exited with code {code}"
+    cause = _ENDINGS.get(info.end_reason or "", usual if info.state == "ended" else "it was lost")
+    return cause, "\n".join(map(printable, said.decode(errors="replace").splitlines()))

@@ -1,0 +1,1 @@
+"""Other protocols and frameworks, on top of the SDK."""
