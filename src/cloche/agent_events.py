@@ -145,6 +145,6 @@ class AgentDefinition:
     command: list[str]
     terminal: list[str] | None
     image: str | None
-    keys: dict[str, list[str]]
+    keys: dict[str, dict[str, Any]]
     env: dict[str, str]
     auth_method: str | None

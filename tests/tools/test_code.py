@@ -219,3 +219,29 @@ def test_a_retried_request_runs_once_and_one_call_runs_code_in_a_throwaway(share
         body = {"code": "process.env.A", "language": "node", "sandbox": {"env": {"A": "b"}}}
         assert http.post("/v1/code", json=body).json()["text"] == "'b'"
     eventually(lambda: not Sandbox.list())
+
+
+def test_code_runs_from_the_command_line(shared, tmp_path):
+    box = Sandbox.create().id
+    (tmp_path / "a.SH").write_bytes(b"\xef\xbb\xbfx=1\r\necho $x\r\nexit 3\r\n")
+    assert shared.cli("code", box, "-f", tmp_path / "a.SH", code=3).stdout == "1\n"
+    code = "display({ 'image/svg+xml': '<svg/>' }); null.x"
+    failed = shared.cli("code", box, "-l", "js", "--save", tmp_path, input=code, code=1)
+    assert "TypeError" in failed.stderr
+    assert (tmp_path / "result-1.svg").read_text() == "<svg/>"
+    shared.cli("context", "rm", box, "shell")
+    assert [each.name for each in Sandbox.get(box).contexts.list()] == ["javascript"]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_the_datascience_template_starts_with_its_libraries_imported(engine):
+    box, other = (Sandbox.create(template="datascience", network="none") for _ in "12")
+    table = box.run_code("pd.DataFrame({'a': np.arange(3), 'b': [0.5, None, 2]})").results[0]
+    assert "<table" in table.html
+    assert (table.json["columns"], table.json["data"][1]) == (["a", "b"], [1, None])
+    assert box.run_code("plt.plot([1, 2]); plt.show()").results[0].png.startswith(PNG)
+    vector = "%config InlineBackend.figure_formats = ['svg']\nplt.plot([1, 2]);"
+    assert "<svg" in box.run_code(vector).results[0].svg
+    draws = [each.run_code("np.random.rand()").text for each in (box, other)]
+    assert draws[0] != draws[1]

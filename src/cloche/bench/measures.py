@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
 
-from cloche.bench import gvisor, images, lifecycle, microvm, network, previews
+from cloche.bench import code, gvisor, images, lifecycle, microvm, network, previews
 from cloche.bench.bare_channel import BareChannel
 from cloche.bench.bare_qemu import BareQemu
 from cloche.bench.bare_runsc import Bare
@@ -73,6 +73,8 @@ def measure_all(
             conversions = images.conversions(image, scratch / "saved")
             run("images", plain, conversions, builds, images.starts(compare, 0))
             run("images", pooled, images.starts(compare, 2))
+        if "code" in parts:
+            run("code", plain, code.calls(compare), code.starts(compare))
         if "lifecycle" in parts:
             if engine == "gvisor":
                 run("plain", plain, gvisor.waking(Bare(build / "runsc", image, scratch), compare))

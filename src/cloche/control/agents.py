@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import sqlalchemy as sa
 
 from cloche.control import schema
 from cloche.control.access import Caller
-from cloche.control.agent_definitions import BUILT_IN, Definition
+from cloche.control.agent_definitions import BUILT_IN, Definition, Key
 from cloche.control.networks import Terms
 from cloche.control.store import Store
 from cloche.control.vault import Vault
@@ -21,7 +21,7 @@ from cloche.network.policy.rules import Rule
 MAX_AGENTS = 200
 _MAX_BYTES = 64 << 10
 _TABLE = schema.agents
-Keys = Mapping[str, Sequence[str]]
+Keys = Mapping[str, Key]
 
 
 class AgentCatalog:
@@ -99,9 +99,10 @@ def _may_be_reached(judge: Judge, host: str) -> bool:
 
 
 def _no_key(name: str, keys: Keys) -> ModelKeyError:
-    first, hosts = next(iter(keys.items()))
-    flags = " ".join(f"--host {shlex.quote(host)}" for host in hosts or ["HOST"])
+    first, key = next(iter(keys.items()))
+    flags = [word for host in key.hosts or ["HOST"] for word in ("--host", host)]
+    flags += ["--header", key.header] if key.header else []
     return ModelKeyError(
         f"the agent {name!r} needs a model key, in the secret {' or '.join(keys)}",
-        f"Run `cloche secret set {first} {flags}`.",
+        f"Run `cloche secret set {first} {shlex.join(flags)}`.",
     )

@@ -1,4 +1,4 @@
-"""A scripted model, behind three makers' APIs. Here their names lead to this server alone.
+"""A scripted model, behind three makers' APIs, and Copilot's login. Their names lead only here.
 
 Asked to `RUN <<COMMAND>>`, it calls the agent's shell tool. Once it has the result, it says so.
 """
@@ -7,10 +7,11 @@ import json
 import re
 
 MODEL_HOSTS = ("api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com")
+MODEL_HOSTS += ("api.github.com", "api.githubcopilot.com")
 SAID = ("I have ", "edited it.")
 _SHELLS = {"bash": "command", "Bash": "command", "run_shell_command": "command"}
-_SHELLS |= {"exec_command": "cmd", "shell_command": "command"}
-_RESULTS = ('"tool_result"', '"function_call_output"', '"functionResponse"', "tool_call_output")
+_SHELLS |= {"exec": "cmd"}
+_RESULTS = ('"tool_result"', '"function_call_output"', '"functionResponse"', "call_output")
 
 
 def _tool_call(conversation, tools):
@@ -48,7 +49,11 @@ def _openai(request):
     key, call = len(request["input"]), _tool_call(request["input"], request)
     item = {"type": "message", "id": f"msg_{key}", "role": "assistant", "content": []}
     done = {"content": [{"type": "output_text", "text": "".join(SAID), "annotations": []}]}
-    if call:
+    if call and call[0] == "exec":
+        item = {"type": "custom_tool_call", "id": f"ct_{key}", "call_id": f"call_{key}"}
+        item |= {"name": "exec", "input": ""}
+        done = {"input": f"text(await tools.exec_command({json.dumps(call[1])}))"}
+    elif call:
         item = {"type": "function_call", "id": f"fc_{key}", "call_id": f"call_{key}"}
         item |= {"name": call[0], "arguments": ""}
         done = {"arguments": json.dumps(call[1])}
@@ -72,12 +77,41 @@ def _google(request):
     yield {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}]}
 
 
+_LIMITS = {"max_prompt_tokens": 99_000, "max_context_window_tokens": 99_000}
+_MODEL = {"id": "gpt-4.1", "name": "gpt-4.1", "model_picker_enabled": True, "is_chat_default": True}
+_MODEL["capabilities"] = {"limits": _LIMITS, "supports": {"tool_calls": True, "streaming": True}}
+_USER = {"login": "tests", "chat_enabled": True, "copilot_plan": "individual"}
+_PAGES = {
+    "/copilot_internal/user": _USER | {"endpoints": {"api": "https://api.githubcopilot.com"}},
+    "/models": {"data": [_MODEL]},
+}
+
+
+async def converse(headers, receive, send, key):
+    """OpenAI's API, on a WebSocket."""
+    if headers.get("authorization") != f"Bearer {key}":
+        await send({"type": "websocket.close"})
+        return
+    await send({"type": "websocket.accept"})
+    known = {"input": []}
+    while (message := await receive())["type"] == "websocket.receive":
+        request = json.loads(message["text"])
+        earlier = known["input"] if request.get("previous_response_id") else []
+        known = request | {"input": earlier + request["input"]}
+        events = list(_openai(known))
+        for event in [events[0], events[-1]] if request.get("generate") is False else events:
+            await send({"type": "websocket.send", "text": json.dumps(event)})
+
+
 async def answer(call, key):
     path, headers = call.scope["path"], call.headers
     if key not in (call.bearer, headers.get("x-api-key"), headers.get("x-goog-api-key")):
         await call.answer('{"error": {"message": "wrong key"}}', 401)
         return
     ways = {"/v1/messages": _anthropic, "/v1/responses": _openai, "streamGenerateContent": _google}
+    if path in _PAGES:
+        await call.answer(json.dumps(_PAGES[path]), **{"content-type": "application/json"})
+        return
     way = next((way for ending, way in ways.items() if path.endswith(ending)), None)
     if not (way and call.body):
         await call.answer('{"error": {"message": "not scripted"}}', 404)

@@ -39,7 +39,12 @@ class Site:
 
     async def websocket(self, scope, receive, send):
         await receive()
-        self.note("websocket", headers={k.decode(): v.decode() for k, v in scope["headers"]})
+        self.note(
+            "websocket", headers=(headers := {k.decode(): v.decode() for k, v in scope["headers"]})
+        )
+        if headers["host"] in models.MODEL_HOSTS:
+            await models.converse(headers, receive, send, KEY)
+            return
         await send({"type": "websocket.accept"})
         while (message := await receive())["type"] == "websocket.receive":
             text = message["text"].replace("KEY", KEY)

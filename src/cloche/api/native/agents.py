@@ -19,6 +19,7 @@ from cloche.api.native.context import (
 )
 from cloche.api.responses import Streamed, answer, line, while_connected
 from cloche.control import ids
+from cloche.control.agent_definitions import Key
 from cloche.control.options import Environment, Name, Strict, SystemText
 from cloche.errors import NameTakenError
 from cloche.host.activity import AWAITING
@@ -60,7 +61,8 @@ class Answer(Strict):
 
 
 async def _ready(request: Request, sandbox: str, agent: Service) -> tuple[Agents, Process]:
-    box, keys = await sandbox_of(request, sandbox, AWAITING), agent.settings["keys"]
+    box = await sandbox_of(request, sandbox, AWAITING)
+    keys = {name: Key.model_validate(key) for name, key in agent.settings["keys"].items()}
     terms = plane(request).networks.terms_of(box.id)
     plane(request).agents.check_key(caller(request), agent.variant, keys, box.id, terms)
     return (agents := Agents(box)), await while_connected(request.receive, agents.ready(agent))

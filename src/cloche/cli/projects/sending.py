@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -81,7 +82,7 @@ def marks_of(folder: Path) -> dict[str, str]:
 
 def send(box: Sandbox, folder: Path, marks: dict[str, str], history: bool) -> str:
     """Gives its path there. The marks came first, so a file changed since will conflict."""
-    place = box.files.mkdir(f"./{folder.name or 'project'}").path
+    place = posixpath.normpath(box.files.mkdir(f"./{folder.name or 'project'}").path)
     box.files._put("archive", place, local_files.tar_of(folder, marks))
     if history and (folder / ".git").exists():
         with tempfile.TemporaryDirectory() as scratch:

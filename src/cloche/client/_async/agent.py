@@ -71,13 +71,14 @@ class AsyncAgent:
         *,
         terminal: Sequence[str] | None = None,
         image: str | None = None,
-        keys: Mapping[str, Sequence[str]] | None = None,
+        keys: Mapping[str, Sequence[str] | Mapping[str, object]] | None = None,
         env: Mapping[str, str] | None = None,
         auth_method: str | None = None,
     ) -> AgentDefinition:
         """`command` speaks the Agent Client Protocol, and `terminal` is its interface for people.
 
-        It needs one of the secrets in `keys`, which has the usual hosts of each.
+        It needs one of the secrets in `keys`, which has the usual hosts of each, or a dict of
+        their `hosts` and `header`.
         """
         body = {"command": command, "terminal": terminal, "image": image, "keys": keys}
         more = {"env": env, "auth_method": auth_method}

@@ -60,7 +60,8 @@ class Updates:
             ):
                 self._events.add_text(EVENT, _TEXTS[kind], text, turn_id=self.turn)
         elif kind in ("tool_call", "tool_call_update"):
-            if self._fits(call := self.call(update)):
+            before = self._calls.get(cut(update.get("toolCallId")))
+            if (call := self.call(update)) != before and self._fits(call):
                 self.tell("tool_call", **call)
         elif kind == "plan":
             steps = objects_in(update.get("entries"))[:_MOST_ITEMS]
@@ -74,7 +75,7 @@ class Updates:
         """All that is known of a tool call, with this update."""
         key = cut(update.get("toolCallId"))
         new = {"title": "", "kind": "other", "status": "pending", "paths": [], "output": ""}
-        call = dict(self._calls.get(key) or {"id": key, "input": None, **new})
+        call: Message = dict(self._calls.get(key) or {"id": key, "input": None, **new})
         call |= {
             name: cut(update[name]) for name in ("title", "kind", "status") if update.get(name)
         }
@@ -82,7 +83,12 @@ class Updates:
             call["paths"] = [cut(each.get("path")) for each in places]
         if update.get("rawInput") is not None:
             call["input"] = _bounded(update["rawInput"])
-        if blocks := objects_in(update.get("content")):
+        extras = as_object(update.get("_meta"))
+        if shown := as_object(extras.get("terminal_output") or extras.get("terminal_output_delta")):
+            call["output"] = cut(call["output"] + str(shown.get("data", "")), MAX_DETAIL)
+        elif blocks := [
+            it for it in objects_in(update.get("content")) if it.get("type") != "terminal"
+        ]:
             call["output"] = cut("\n".join(map(_text_of, blocks)), MAX_DETAIL)
         elif raw := update.get("rawOutput"):
             call["output"] = cut(raw if isinstance(raw, str) else json.dumps(raw), MAX_DETAIL)

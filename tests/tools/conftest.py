@@ -1,0 +1,19 @@
+from pathlib import Path
+
+import pytest
+
+from cloche import Agent, Secret
+
+SCRIPTED = ["python3", "-c", Path(__file__).with_name("scripted_agent.py").read_text()]
+
+
+@pytest.fixture
+def scripted(shared):
+    """The agent `scripted` is registered. Other agents and secrets go afterwards too."""
+    Agent.register("scripted", SCRIPTED)
+    yield
+    for each in Agent.definitions():
+        if not each.built_in:
+            Agent.unregister(each.name)
+    for secret in Secret.list():
+        secret.delete()
