@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import struct
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +51,8 @@ class OutputLog:
         self._folder, self._name = folder, name
         self._segments: list[_Segment] = []
         self._fd: int | None = None
+        self._latest: deque[tuple[int, int, int]] = deque(maxlen=8)
+        """Each record's segment, position and offset: readers mostly begin near the end."""
         self.end = self.size = 0
 
     def load(self, starts: Iterable[int], known_end: int | None) -> None:
@@ -83,6 +86,7 @@ class OutputLog:
             if self._segments and not self._segments[-1].size:
                 self._segments.pop().path.unlink(missing_ok=True)
             return
+        self._latest.append((self._segments[-1].start, self._segments[-1].size, self.end))
         self.end = self._segments[-1].end = self.end + len(data)
         self._segments[-1].size += len(record)
         self.size += len(record)
@@ -118,8 +122,9 @@ class OutputLog:
             cursor.offset = segment.start if segment else self.end
             return []
         if cursor.segment_start != segment.start:
-            cursor.segment_start = cursor.offset_at_position = segment.start
-            cursor.position = 0
+            near = (it for it in self._latest if it[0] == segment.start and it[2] <= cursor.offset)
+            place = max(near, default=(segment.start, 0, segment.start))
+            cursor.segment_start, cursor.position, cursor.offset_at_position = place
         pieces: list[tuple[int, bytes]] = []
         with contextlib.suppress(FileNotFoundError), segment.path.open("rb", buffering=0) as file:
             while not pieces and (block := _block_at(file.fileno(), cursor.position)):

@@ -11,7 +11,8 @@ from cloche.guest.loop import READ, Loop
 
 Message = dict[str, Any]
 MAX_LINE = 64 << 20
-_GATHERING = 0.01
+# Output should show at once. The rest can wait, so that quick work is told in one write.
+_FOR_TEXT, _FOR_THE_REST = 0.01, 0.1
 
 
 class Lines:
@@ -91,10 +92,11 @@ class Events:
     def __init__(self, loop: Loop, state: Callable[[], Message] | None = None) -> None:
         self._loop, self._state = loop, state
         self._waiting: list[tuple[str, Message]] = []
+        self._has_text = False
 
     def tell(self, subject: str, kind: str, /, **fields: object) -> None:
         if not self._waiting:
-            self._loop.after(_GATHERING, self.flush)
+            self._loop.after(_FOR_THE_REST, self.flush)
         self._waiting.append((subject, {"type": kind, **fields}))
 
     def add_text(self, subject: str, kind: str, text: str, **fields: object) -> None:
@@ -107,10 +109,13 @@ class Events:
                     self.flush()
                 return
         self.tell(subject, kind, text=text, **fields)
+        if not self._has_text:
+            self._has_text = True
+            self._loop.after(_FOR_TEXT, self.flush)
 
     def flush(self) -> None:
         self._loop.cancel(self.flush)
-        waiting, self._waiting = self._waiting, []
+        waiting, self._waiting, self._has_text = self._waiting, [], False
         if self._state:
             waiting.append(("=", self._state()))
         text = "".join(f"{subject} {json.dumps(event)}\n" for subject, event in waiting)
