@@ -3,6 +3,7 @@
 Blocks marked `console` are left out: they install software, or need another machine.
 """
 
+import os
 import re
 import subprocess
 import sys
@@ -17,38 +18,48 @@ from .support.installation import CLOCHE, ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 ON_MICROVMS = ["engines.md"]
+# These need an image that is slow to build, so they run in tests/tools, beside its other tests.
+ELSEWHERE = ["code.md", "agents.md"]
 
 
-def programs(language, on_microvms=False):
+def programs(language, only=None):
     found = {
         page.name: re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S) for page in PAGES
     }
     return [
         pytest.param("\n".join(blocks), id=name)
         for name, blocks in found.items()
-        if blocks and (name in ON_MICROVMS) == on_microvms
+        if blocks and (name in only if only else name not in ON_MICROVMS + ELSEWHERE)
     ]
+
+
+def run_python(program, folder):
+    subprocess.run([sys.executable, "-c", program], cwd=folder, check=True)
+
+
+def run_shell(program, folder):
+    (work := folder / "project").mkdir()
+    (work / "test_it.py").write_text("def test_it():\n    pass\n")
+    env = os.environ | {"PATH": f"{Path(CLOCHE).parent}:{os.environ['PATH']}", "no_proxy": "*"}
+    command = ["bash", "-exo", "pipefail", "-c", program]
+    subprocess.run(command, cwd=work, env=env, stdin=subprocess.DEVNULL, check=True)
 
 
 @pytest.mark.parametrize("program", programs("python"))
 def test_python_examples_run(private, tmp_path, program):
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    run_python(program, tmp_path)
 
 
 @pytest.mark.always
 @pytest.mark.timeout(3600)
-@pytest.mark.parametrize("program", programs("python", on_microvms=True))
+@pytest.mark.parametrize("program", programs("python", ON_MICROVMS))
 def test_python_examples_for_microvms_run(microvm, tmp_path, program):
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    run_python(program, tmp_path)
 
 
 @pytest.mark.parametrize("program", programs("sh"))
 def test_shell_examples_run(private, tmp_path, program):
-    (work := tmp_path / "project").mkdir()
-    (work / "test_it.py").write_text("def test_it():\n    pass\n")
-    env = private.env | {"PATH": f"{Path(CLOCHE).parent}:{private.env['PATH']}", "no_proxy": "*"}
-    command = ["bash", "-exo", "pipefail", "-c", program]
-    subprocess.run(command, cwd=work, env=env, stdin=subprocess.DEVNULL, check=True)
+    run_shell(program, tmp_path)
 
 
 @pytest.mark.parametrize("text", programs("toml"))

@@ -17,3 +17,8 @@ def scripted(shared):
             Agent.unregister(each.name)
     for secret in Secret.list():
         secret.delete()
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

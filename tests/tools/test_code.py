@@ -231,17 +231,3 @@ def test_code_runs_from_the_command_line(shared, tmp_path):
     assert (tmp_path / "result-1.svg").read_text() == "<svg/>"
     shared.cli("context", "rm", box, "shell")
     assert [each.name for each in Sandbox.get(box).contexts.list()] == ["javascript"]
-
-
-@pytest.mark.slow
-@pytest.mark.timeout(1800)
-def test_the_datascience_template_starts_with_its_libraries_imported(engine):
-    box, other = (Sandbox.create(template="datascience", network="none") for _ in "12")
-    table = box.run_code("pd.DataFrame({'a': np.arange(3), 'b': [0.5, None, 2]})").results[0]
-    assert "<table" in table.html
-    assert (table.json["columns"], table.json["data"][1]) == (["a", "b"], [1, None])
-    assert box.run_code("plt.plot([1, 2]); plt.show()").results[0].png.startswith(PNG)
-    vector = "%config InlineBackend.figure_formats = ['svg']\nplt.plot([1, 2]);"
-    assert "<svg" in box.run_code(vector).results[0].svg
-    draws = [each.run_code("np.random.rand()").text for each in (box, other)]
-    assert draws[0] != draws[1]

@@ -1,18 +1,11 @@
-"""The official client, on both transports."""
-
-import base64
-import contextlib
 import json
 import re
 import shlex
 
 import anyio
 import httpx
-import httpx2
 import pytest
 import tomli
-from mcp import Client, StdioServerParameters
-from mcp.client.streamable_http import streamable_http_client
 
 from cloche import Sandbox, Snapshot
 from cloche.cli.mcp_setup import PLACES
@@ -20,67 +13,9 @@ from cloche.cli.mcp_setup import PLACES
 from ..support.installation import CLOCHE
 from ..support.teams import add_team
 from ..support.waiting import eventually
+from .mcp_client import TRANSPORTS, access_to, connected
 
 pytestmark = pytest.mark.anyio
-TRANSPORTS = ["stdio", "http"]
-
-
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-class Model:
-    def __init__(self, client):
-        self.client, self.box = client, None
-
-    async def reply(self, tool, **arguments):
-        if tool not in ("create_sandbox", "list_sandboxes"):
-            arguments.setdefault("sandbox", self.box)
-        return await self.client.call_tool(tool, arguments)
-
-    async def __call__(self, tool, fails=False, **arguments):
-        reply = await self.reply(tool, **arguments)
-        assert reply.is_error == fails, reply
-        return reply.content[0].text
-
-    async def create(self, **arguments):
-        self.box = json.loads(await self("create_sandbox", **arguments))["sandbox"]
-
-
-def access_to(installation):
-    env = json.loads(installation.cli("env", "--json").stdout)
-    return f"{env['CLOCHE_URL']}/mcp", {"Authorization": f"Bearer {env['CLOCHE_API_KEY']}"}
-
-
-@contextlib.asynccontextmanager
-async def connected(installation, transport, headers=None, mode="auto", **settings):
-    async with contextlib.AsyncExitStack() as stack:
-        if transport == "stdio":
-            flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
-            server = StdioServerParameters(
-                command=CLOCHE, args=["mcp", *flags], env=installation.env
-            )
-        else:
-            url, key = access_to(installation)
-            http = httpx2.AsyncClient(headers=headers or key, timeout=3600, trust_env=False)
-            await stack.enter_async_context(http)
-            url = str(httpx.URL(url, params={"engine": "gvisor", **settings}))
-            server = streamable_http_client(url, http_client=http)
-        yield Model(await stack.enter_async_context(Client(server, mode=mode)))
-
-
-@pytest.mark.slow
-@pytest.mark.timeout(1800)
-@pytest.mark.parametrize("transport", TRANSPORTS)
-async def test_a_model_analyses_a_csv_and_gets_a_plot_back(shared, transport):
-    async with connected(shared, transport) as model:
-        await model.create(environment="datascience")
-        await model("write_file", path="sales.csv", content="city,sold\nOslo,3\nLima,4\nOslo,5\n")
-        code = "sold = pd.read_csv('sales.csv').groupby('city').sold.sum()\nsold.plot.bar()\nsold"
-        text, plot = (await model.reply("run_code", code=code)).content
-        assert re.search(r"Lima +4\nOslo +8", text.text)
-        assert (plot.mime_type, base64.b64decode(plot.data)[:4]) == ("image/png", b"\x89PNG")
 
 
 @pytest.mark.parametrize(("transport", "mode"), [("stdio", "auto"), ("http", "legacy")])

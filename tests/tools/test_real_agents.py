@@ -9,6 +9,7 @@ from ..network.outside.site import KEY
 from ..network.world import World
 from ..support.installation import Installation, delete_all
 from ..support.waiting import read_until
+from ..test_docs import programs, run_python, run_shell
 
 pytestmark = [pytest.mark.slow, pytest.mark.whole_runs_only, pytest.mark.timeout(3600)]
 EDITORS = ["claude-code", "codex", "gemini", "opencode", "pi"]
@@ -74,3 +75,8 @@ def test_a_real_agent_s_own_terminal_opens(world, name):
     process = Sandbox.create(agent=name).start(own.terminal, env=own.env, pty=True, timeout=120)
     shown = {"claude-code": b"Claude", "codex": b"Codex", "gemini": b"Gemini", "pi": b"ctrl+c"}
     assert read_until(process, (shown | {"opencode": b"Ask anything", "copilot": b"Copilot"})[name])
+
+
+@pytest.mark.parametrize(("language", "run"), [("python", run_python), ("sh", run_shell)])
+def test_the_docs_examples_run(world, tmp_path, language, run):
+    run(programs(language, ["agents.md"])[0].values[0], tmp_path)
