@@ -147,4 +147,5 @@ class AgentDefinition:
     image: str | None
     keys: dict[str, dict[str, Any]]
     env: dict[str, str]
+    options: dict[str, str]
     auth_method: str | None

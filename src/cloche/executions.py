@@ -83,8 +83,8 @@ class CodeError:
 class Execution:
     """All that a piece of code gave back.
 
-    If `truncated`, the middle of the output, or some results, were over the limit. `restarted` says
-    why the context had lost its state before this code ran, if it had. `exit_code` is a shell's.
+    If `truncated`, the middle of the output, or some results, were over the limit. `exit_code`
+    is a shell's. `restart_reason` says why the context had lost its state before this code ran.
     """
 
     id: str
@@ -96,7 +96,7 @@ class Execution:
     stdout_bytes: bytes = field(repr=False)
     stderr_bytes: bytes = field(repr=False)
     truncated: bool
-    restarted: str | None
+    restart_reason: str | None
 
     @property
     def stdout(self) -> str:

@@ -49,7 +49,8 @@ def test_an_agent_s_diff_is_shown_and_applied_and_nothing_is_left(shared, engine
     before = contents(project)
     work = (
         "echo 1 >> a.txt; rm -r old; chmod +x b.txt; mkdir -p new build; printf '\\0' > new/é; "
-        "touch build/junk; ln -s ../a.txt new/link; (git log --format=%s; ls -A; "
+        "mkdir build/__pycache__; touch build/__pycache__/junk; "
+        "ln -s ../a.txt new/link; (git log --format=%s; ls -A; "
         "git config http.token) > /tmp/seen; mv /tmp/seen .; echo evil > .git/hooks/pre-commit"
     )
     done = run(shared, project, work, "--apply", "--test", "touch by-tests; grep 1 a.txt")
@@ -81,6 +82,7 @@ def test_applying_spares_changes_made_here_and_never_leaves_the_project(shared, 
     changes = json.loads(shared.cli("agent", "diff", box, "--json").stdout)
     assert [it["path"] for it in changes if not it["held_back"]] == [".gitignore", "b.txt", "dot"]
     said = shared.cli("agent", "apply", box, "--yes", code=1).stderr
+    assert "mine" not in next(it["patch"] for it in changes if it["path"] == "both")
     assert "held back a.txt: it has changed here meanwhile" in said
     del before[".gitignore"]
     assert contents(project) == before | {"b.txt": b"theirs\n"}
@@ -89,6 +91,47 @@ def test_applying_spares_changes_made_here_and_never_leaves_the_project(shared, 
     assert Sandbox.get(box).files.read_text("my project/a.txt") == "theirs\n"
     shared.cli("agent", "discard", box)
     assert (Sandbox.list(), Snapshot.list()) == ([], [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("work", "told", "code"),
+    [
+        (
+            "git checkout -qb x; touch n; git add n; git commit -qm n; git checkout -q main",
+            "branch",
+            0,
+        ),
+        ("mkdir build; echo report > build/report", "ignores them: build/report", 0),
+        ("cd ..; mv my* renamed", "no longer at /home/user/my project", 1),
+    ],
+)
+def test_work_that_a_diff_cannot_bring_is_kept(shared, project, work, told, code):
+    before, done = contents(project), run(shared, project, work, "--apply", code=code)
+    assert told in done.stdout + done.stderr
+    assert (Sandbox.get(kept_by(done)).state, contents(project)) == ("paused", before)
+    shared.cli("agent", "discard", kept_by(done))
+
+
+@pytest.mark.slow
+def test_a_folder_of_a_repository_keeps_its_rules_and_can_be_applied_twice(shared, project):
+    work = "echo 4 >> c.txt; touch brief; mkdir build; touch build/x"
+    box = kept_by(run(shared, project / "old", work, "--apply", "--keep"))
+    assert contents(project / "old") == {"c.txt": b"34\n", "brief": b""}
+    shared.cli("agent", "prompt", box, "scripted", "echo 5 >> c.txt; rm -r brief build")
+    shared.cli("agent", "apply", box, "--yes")
+    assert contents(project / "old") == {"c.txt": b"34\n5\n"}
+
+
+@pytest.mark.slow
+def test_a_repository_under_another_name_and_a_home_folder_are_guarded(shared, project):
+    subprocess.run(["git", "init", "-q", "--separate-git-dir=.bare"], cwd=project, check=True)
+    work = "test -e .bare || { mkdir -p .bare/hooks; touch .bare/hooks/pre-commit; }"
+    done = run(shared, project, work, "--apply", code=1)
+    assert "held back .bare/hooks/pre-commit: it is in .git" in done.stderr
+    shared.cli("agent", "discard", kept_by(done))
+    refused = shared.cli("agent", "run", "scripted", project, env={"HOME": str(project)}, code=125)
+    assert "is no project" in refused.stderr
 
 
 def test_attempts_run_in_forks_and_the_one_that_passes_is_applied(shared, tmp_path):

@@ -33,6 +33,8 @@ def test_python_keeps_its_variables_and_gives_values_output_and_errors(box):
     assert (done.end_reason, done.error, done.context) == ("finished", None, "python")
     assert box.run_code("type(get_ipython()).__name__").text == "'ZMQInteractiveShell'"
     assert box.run_code("import asyncio\nawait asyncio.sleep(0, 7)").text == "7"
+    assert "number of items" in box.run_code("len?").stdout
+    assert box.run_code("sys.stdout.close()", timeout=30).error is None
     assert box.run_code("!echo bang").stdout.strip() == "bang"
     assert box.run_code("sys.stdout.buffer.write(b'\\xff');").stdout_bytes == b"\xff"
 
@@ -82,7 +84,7 @@ def test_an_interrupt_or_a_time_out_keeps_the_context(box, language, loops):
     late = box.run_code(loops[0], language, timeout=0.3)
     assert (late.end_reason, late.error.name) == ("timeout", "TimeoutError")
     after = box.run_code("echo $x" if language == "shell" else "x", language)
-    assert (after.text or after.stdout.strip(), after.restarted) == ("41", None)
+    assert (after.text or after.stdout.strip(), after.restart_reason) == ("41", None)
 
 
 def test_javascript_keeps_its_variables_and_gives_values_output_and_errors(box):
@@ -136,7 +138,7 @@ def test_variables_survive_pause_fork_and_rewind(box):
     assert values(box) == ("1", "1", "1")
     box.stop()
     after = box.run_code("echo -n $x", "shell")
-    assert (after.stdout, after.restarted) == ("", "the sandbox was stopped")
+    assert (after.stdout, after.restart_reason) == ("", "the sandbox was stopped")
 
 
 def test_a_crash_is_reported_with_its_last_output_and_the_next_code_starts_anew(box):
@@ -148,8 +150,8 @@ def test_a_crash_is_reported_with_its_last_output_and_the_next_code_starts_anew(
     assert box.contexts.get("python").state == "ended"
     after = box.run_code("x")
     assert after.error.name == "NameError"
-    assert "signal 11" in after.restarted
-    assert box.run_code("1").restarted is None
+    assert "signal 11" in after.restart_reason
+    assert box.run_code("1").restart_reason is None
 
 
 def test_contexts_are_separate_and_can_be_listed_restarted_and_deleted(box):

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 import shlex
@@ -92,7 +93,9 @@ async def test_a_model_can_neither_widen_its_network_nor_reach_the_host(
         assert "no argument 'network'" in await model("create_sandbox", True, network="public")
         for environment in (str(secret), "registry.test/image", "wide"):
             assert "no environment" in await model("create_sandbox", True, environment=environment)
-        await model.create()
+        replies = await asyncio.gather(*(model.reply("create_sandbox") for _ in range(3)))
+        (made,) = (each for each in replies if not each.is_error)
+        model.box = json.loads(made.content[0].text)["sandbox"]
         assert Sandbox.get(model.box)._info["network"] == "none"
         await model("read_file", True, path=str(secret))
         for name in (wide.id, "wide", "../snapshots"):

@@ -38,7 +38,8 @@ def test_a_session_lasts_through_heredocs_set_e_and_exit(box):
     assert run("exec echo replaced") == ("replaced\n", 0)
     assert run("kill -9 $$")[1] == 137
     assert run("exec >/dev/null; f") == ("", 0)
-    assert run("trap 'echo bye' EXIT; exit 4")[1] == 4
+    assert run("trap 'echo bye' EXIT; y=5; (exit 4); exit") == ("bye\n", 4)
+    assert run("echo $y") == ("5\n", 0)
     assert run("set -x; f") == ("f3\n", 0)
     assert "__cloche" not in shell.run("f; set +x").stderr
     assert run("unset HOME; PATH=; exit") == ("", 0)

@@ -1,5 +1,6 @@
 """The parsers between a service in the guest and its program, and the paths of a project."""
 
+import asyncio
 import posixpath
 
 from hypothesis import given
@@ -9,6 +10,8 @@ from cloche.cli.projects.contents import fault_in
 from cloche.guest.services.agent.updates import Updates
 from cloche.guest.services.code import run, zmtp
 from cloche.host.agent_events import _KINDS
+from cloche.host.process import Chunk
+from cloche.host.services import lines_of
 
 CUTS = st.lists(st.integers(1, 400), min_size=1)
 JSON = st.recursive(
@@ -45,6 +48,24 @@ def test_zeromq_messages_come_back_however_they_are_split(messages, sizes):
     reader = zmtp.Reader(max_part=300)
     found = [parts for piece in pieces(stream, sizes) for parts in reader.feed(piece)]
     assert found == [[], *([part * (len(part) <= 300) for part in each] for each in messages)]
+
+
+@given(st.lists(st.sampled_from([b"e {}", b"e e ", b"= e 1", b"", b"e", b"ee 2"])), CUTS)
+def test_the_lines_of_one_subject_are_found_however_the_output_is_split(lines, sizes):
+    data = b"".join(line + b"\n" for line in lines) + b"e unfinished"
+
+    class Output:
+        async def read(self, offset, follow):
+            for piece in pieces(data, [size % 9 + 1 for size in sizes]):
+                yield [Chunk("stdout", piece, offset)]
+                offset += len(piece)
+
+    async def read():
+        return [line async for batch in lines_of(Output(), b"e", 0, False) for line in batch]
+
+    found = asyncio.run(read())
+    assert [each.body for each in found] == [line[2:] for line in lines if line[:2] == b"e "]
+    assert all(data[each.start : each.end] == b"e %s\n" % each.body for each in found)
 
 
 @given(st.binary(max_size=400), CUTS)

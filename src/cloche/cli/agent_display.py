@@ -16,7 +16,7 @@ from cloche import (
     Turn,
     TurnEnd,
 )
-from cloche.cli.display import plain, write, write_safely
+from cloche.cli.display import note, plain, write, write_safely
 from cloche.cli.projects.review import ask, can_ask
 
 
@@ -69,7 +69,7 @@ def follow(agent: Agent, turn: Turn, narrator: Narrator) -> TurnEnd | None:
             for event in turn.events(offset):
                 offset, end = event.offset, event if isinstance(event, TurnEnd) else end
                 narrator.tell(event)
-                if isinstance(event, PermissionRequest) and can_ask():
+                if isinstance(event, PermissionRequest):
                     _put_to_the_user(agent, event)
             return end
         except KeyboardInterrupt:
@@ -81,6 +81,11 @@ def follow(agent: Agent, turn: Turn, narrator: Narrator) -> TurnEnd | None:
 
 def _put_to_the_user(agent: Agent, request: PermissionRequest) -> None:
     agent.refresh()
-    if any(each["id"] == request.id for each in agent.requests):
+    if not any(each["id"] == request.id for each in agent.requests):
+        return
+    if not can_ask():
+        words = plain([agent.sandbox_id, agent.name, request.id])
+        note(f"it waits for `cloche agent answer {words} allow`, or deny")
+    else:
         write("stderr", f"{plain(json.dumps(request.input))[:2000]}\n")
         agent.answer(request, ask("Allow it? [y/N]") in ("y", "yes"))

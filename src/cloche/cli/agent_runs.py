@@ -9,11 +9,11 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from cloche import Agent, InvalidArgumentError, PathNotFoundError, Sandbox, WrongStateError
+from cloche import Agent, InvalidArgumentError, Sandbox, WrongStateError
 from cloche.cli import agents, policies
 from cloche.cli import options as flags
 from cloche.cli.display import note, print_json
-from cloche.cli.projects import review, sending
+from cloche.cli.projects import git, review, sending
 from cloche.cli.projects.attempts import usual_test
 from cloche.cli.projects.job import Job
 from cloche.cli.projects.proposal import Proposal
@@ -57,8 +57,7 @@ def run(
     as_json: flags.AsJson = False,
 ) -> None:
     """Let a coding agent work on a copy of a project, then review its diff and apply it."""
-    if not (folder := Path(os.path.realpath(folder))).is_dir():
-        raise PathNotFoundError(f"{folder} is not a folder", "Name the project's folder.")
+    sending.check_is_a_project(folder := Path(os.path.realpath(folder)))
     known, how = Agent.definition(agent), agents.settings_from(permissions, options)
     if prompt is None and not (known.terminal and review.can_ask()):
         lack = "this is no terminal" if known.terminal else f"{agent} has no terminal of its own"
@@ -80,12 +79,15 @@ def run(
     marks, key = sending.marks_of(folder), secrets.token_hex(8)
     if attempts > 1 and test is None:
         job.test = usual_test(folder, set(marks))
-        note(f"the tests are `{job.test}`" if job.test else "no tests are found: give --test")
+        if not job.test:
+            note("no tests are found: give --test")
     box = Sandbox.create(tags={TAG: key}, **machine)
     try:
+        note(f"sending {len(marks)} files from {folder}")
         place = sending.send(box, folder, marks, history)
         job.set_up(box, place)
-        project = Project(key, str(folder), place, box.snapshot(memory=False).id, marks)
+        saved = box.snapshot(memory=False).id
+        project = Project(key, str(folder), place, saved, marks, git.own_folders(folder))
         project.save()
     except BaseException:
         box.delete()
@@ -121,7 +123,9 @@ def apply_(
         is_wanted = yes or review.ask(f"Apply this to {project.folder}? [y/N]") in ("y", "yes")
         if not (is_wanted and review.apply(project, proposal)):
             raise typer.Exit(1)
-    if not keep:
+    if proposal.holds_more:
+        note(f"kept {box.id} for what was left out: `cloche agent discard` deletes it")
+    elif not keep:
         project.finish_with(box)
 
 

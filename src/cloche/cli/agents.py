@@ -73,6 +73,7 @@ def register(
         list[str] | None, Option(metavar="SECRET=HOST", help="It needs one of these. Repeatable.")
     ] = None,
     env: flags.Env = None,
+    options: Options = None,
     auth_method: Annotated[str | None, Option(help="For the protocol's `authenticate`.")] = None,
 ) -> None:
     """Add an agent whose command speaks the Agent Client Protocol."""
@@ -84,6 +85,7 @@ def register(
     except ValueError as error:
         raise InvalidArgumentError(f"--terminal {terminal!r}: {error}") from None
     how: dict[str, Any] = {"keys": keys, "env": flags.env_from(env), "auth_method": auth_method}
+    how["options"] = settings_from(None, options)["options"]
     Agent.register(name, command or [], terminal=own, image=image, **how)
 
 

@@ -110,8 +110,8 @@ def _print_whole(done: Execution) -> None:
 
 
 def _tell_the_rest(done: Execution) -> None:
-    if done.restarted:
-        note(f"the context had lost its state: {done.restarted}")
+    if done.restart_reason:
+        note(f"the context had lost its state: {done.restart_reason}")
     if done.truncated:
         note("some of the output was over the limit, and is left out")
     if error := done.error:

@@ -12,6 +12,10 @@ from cloche.control.secret_options import SecretName
 from cloche.network.secrets.usage import HostRule
 
 _Argv = list[SystemText]
+_Short = Annotated[str, Field(max_length=200)]
+Options = Annotated[
+    dict[_Short, _Short], Field(max_length=32, description="The agent's own, such as `model`.")
+]
 
 
 class Key(Strict):
@@ -40,6 +44,7 @@ class Definition(Strict):
         description="It needs one of these secrets. Hosts alone will do for each.",
     )
     env: Environment = Field({})
+    options: Options = Field({})
     auth_method: str | None = Field(None, max_length=200, description="For ACP's `authenticate`.")
 
 
@@ -63,6 +68,8 @@ BUILT_IN = {
         image="agents",
         keys=_ANTHROPIC | _key("CLAUDE_CODE_OAUTH_TOKEN", "api.anthropic.com"),
         env={"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"},
+        # In its own first choice it asks its makers' service for leave, and not its client.
+        options={"mode": "default"},
     ),
     "codex": Definition(
         command=["codex-acp"],

@@ -105,25 +105,31 @@ async def state_of(process: Process) -> State:
     back, last = _FIRST_LOOK, None
     while not last and back <= _LAST_LOOK:
         start = max(process.log.end - back, 0)
-        async with contextlib.aclosing(lines_of(process, start, follow=False)) as batches:
-            found = [line async for lines in batches for line in lines][bool(start) :]
-        last = next((line for line in reversed(found) if line.subject == b"="), None)
+        async with contextlib.aclosing(lines_of(process, b"=", start, False)) as batches:
+            async for lines in batches:
+                # What seems to begin at `start` may be the middle of another line.
+                whole = (
+                    it for it in reversed(lines) if it.body and (it.start > start or not start)
+                )
+                last = next(whole, last)
         back = back * 8 if start else _LAST_LOOK + 1
     return checked(State, last.event()) if last else State()
 
 
 def _event_in(line: Line, base: int) -> Event | None:
-    if not line.subject:
+    if line.body is None:
         text = "earlier events are no longer kept"
         return Text(type="cut", offset=base + line.end, turn_id=None, text=text)
-    if line.subject == b"e" and (kind := _KINDS.get(str((found := line.event()).get("type")))):
+    if kind := _KINDS.get(str((found := line.event()).get("type"))):
         return checked(kind, found | {"offset": base + line.end})
     return None
 
 
 async def events_of(process: Process, offset: int, follow: bool) -> AsyncGenerator[list[Event]]:
     base, had_ended = base_of(process), process.finished.is_set()
-    async with contextlib.aclosing(lines_of(process, max(offset - base, 0), follow)) as batches:
+    async with contextlib.aclosing(
+        lines_of(process, b"e", max(offset - base, 0), follow)
+    ) as batches:
         async for lines in batches:
             yield [event for line in lines if (event := _event_in(line, base))]
     if follow and not process.finished.is_set():

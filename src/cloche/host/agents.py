@@ -105,9 +105,9 @@ class Agents:
         """A repeated `key` is a retry."""
         start = process.log.end
         await self._services.send(process, op=op, id=key, **fields)
-        async with contextlib.aclosing(lines_of(process, start, follow=True)) as batches:
+        async with contextlib.aclosing(lines_of(process, b"=", start, True)) as batches:
             async for lines in batches:
-                for line in (each for each in lines if each.subject == b"="):
+                for line in (each for each in lines if each.body):
                     if (state := checked(State, line.event())).reply_to != key:
                         continue
                     if state.refusal:

@@ -97,10 +97,10 @@ class Contexts:
         """The code goes on if its reader leaves."""
         is_new = has_begun = False
         while not (is_new or has_begun):
-            process, is_new, restarted = await self._running(context)
+            process, is_new, restart_reason = await self._running(context)
             offset, env = process.log.end, self._sandbox.env() | context.env
             request = {"id": code.id, "code": code.text, "timeout": code.timeout, "env": env}
-            await self._services.send(process, op="run", restarted=restarted, **request)
+            await self._services.send(process, op="run", restart_reason=restart_reason, **request)
             try:
                 async with contextlib.aclosing(events_of(process, code.id, offset)) as batches:
                     async for events in batches:

@@ -14,7 +14,7 @@ from cloche.host.replies import Count, checked
 from cloche.host.services import how_it_ended, lines_of, service_of
 
 # What the guest's own limits come to at worst, with JSON's escapes.
-_MAX_BYTES = 96 << 20
+_MAX_BYTES, _EVENT_COST = 96 << 20, 100
 EndReason = Literal["finished", "failed", "interrupted", "timeout", "crashed"]
 
 
@@ -28,7 +28,7 @@ class Start(BaseModel):
     type: Literal["start"]
     id: str
     context: str
-    restarted: str | None = Field(description="Why the context had lost its state, if it had.")
+    restart_reason: str | None = Field(description="Why the context had lost its state, if it had.")
 
 
 class Output(BaseModel):
@@ -65,15 +65,15 @@ async def events_of(
 ) -> AsyncGenerator[list[Event]]:
     """Nothing, if the context ends before it has taken the code. Precondition: it was sent."""
     subject, size, has_begun = execution_id.encode(), 0, False
-    async with contextlib.aclosing(lines_of(process, offset, follow=True)) as batches:
+    async with contextlib.aclosing(lines_of(process, subject, offset, True)) as batches:
         async for lines in batches:
             events: list[Event] = []
             for line in lines:
-                if not line.subject and has_begun:
-                    raise _no_longer_kept()
-                if line.subject != subject:
+                if line.body is None:
+                    if has_begun:
+                        raise _no_longer_kept()
                     continue
-                if (size := size + len(line.body)) > _MAX_BYTES:
+                if (size := size + len(line.body) + _EVENT_COST) > _MAX_BYTES:
                     raise GuestError(f"the context sent over {_MAX_BYTES >> 20} MiB for one run")
                 kind = str((found := line.event()).get("type"))
                 if kind == "again" and not has_begun:
@@ -103,15 +103,13 @@ class Repeated(Exception):
 
 async def offset_of(process: Process, execution_id: str) -> int | None:
     """Where its events begin, if they are still kept."""
-    subject, offset = execution_id.encode(), 0
-    async with contextlib.aclosing(lines_of(process, 0, follow=False)) as batches:
+    subject = execution_id.encode(errors="replace")
+    async with contextlib.aclosing(lines_of(process, subject, 0, False)) as batches:
         async for lines in batches:
-            for line in lines:
-                if line.subject == subject:
-                    if line.event().get("type") != "start":
-                        raise _no_longer_kept()
-                    return offset
-                offset = line.end
+            for line in (each for each in lines if each.body is not None):
+                if line.event().get("type") != "start":
+                    raise _no_longer_kept()
+                return line.start
     return None
 
 

@@ -36,15 +36,15 @@ _ENDINGS = {
 
 @dataclass(frozen=True)
 class Line:
-    """`end` is the offset after it. One with no `subject` stands for output that has gone."""
+    """`end` is the offset after it. One with no `body` stands for output that has gone."""
 
-    subject: bytes
-    body: bytes
+    body: bytes | None
+    start: int
     end: int
 
     def event(self) -> dict[str, Any]:
         try:
-            found = json.loads(self.body, parse_constant=lambda name: None)
+            found = json.loads(self.body or b"", parse_constant=lambda name: None)
         except (ValueError, RecursionError):
             found = None
         if not isinstance(found, dict):
@@ -115,24 +115,29 @@ def service_of(process: Process) -> Service:
     return process.service
 
 
-async def lines_of(process: Process, offset: int, follow: bool) -> AsyncGenerator[list[Line]]:
-    """From the middle of a line, the first is nonsense, whose subject no reader looks for."""
-    begun = bytearray()
+async def lines_of(
+    process: Process, subject: bytes, offset: int, follow: bool
+) -> AsyncGenerator[list[Line]]:
+    """Those of one subject, and any gaps. Other lines cost no more than a search past them."""
+    begun, opening = bytearray(b"\n"), b"\n%s " % subject
     async with contextlib.aclosing(process.read(offset, follow)) as batches:
         async for batch in batches:
             lines = []
             for item in batch:
                 if not isinstance(item, Chunk):
-                    lines.append(Line(b"", b"", item.offset + item.size))
+                    lines.append(Line(None, item.offset, item.offset + item.size))
                     begun.clear()
                 elif item.stream == "stdout":
-                    *whole, rest = item.data.split(b"\n")
-                    end = item.offset
-                    for piece in whole:
-                        subject, _, body = bytes(begun + piece).partition(b" ")
-                        lines.append(Line(subject or b"?", body, end := end + len(piece) + 1))
-                        begun.clear()
-                    begun += rest
+                    begun += item.data
+                    if b"\n" in item.data:
+                        start, last = item.offset + len(item.data) - len(begun), begun.rfind(b"\n")
+                        end = 0
+                        while (at := begun.find(opening, end, last)) >= 0:
+                            body = bytes(
+                                begun[at + len(opening) : (end := begun.find(b"\n", at + 1))]
+                            )
+                            lines.append(Line(body, start + at + 1, start + end + 1))
+                        del begun[:last]
                     if len(begun) > MAX_LINE:
                         raise GuestError(f"the sandbox sent an event of over {MAX_LINE >> 20} MiB")
             yield lines

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncGenerator
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
@@ -19,7 +19,7 @@ from cloche.api.native.context import (
 )
 from cloche.api.responses import Streamed, answer, line, while_connected
 from cloche.control import ids
-from cloche.control.agent_definitions import Key
+from cloche.control.agent_definitions import Key, Options
 from cloche.control.options import Environment, Name, Strict, SystemText
 from cloche.errors import NameTakenError
 from cloche.host.activity import AWAITING
@@ -32,7 +32,6 @@ router = APIRouter(prefix="/v1/sandboxes/{sandbox}/agents", tags=["agents"])
 
 MAX_PROMPT = 1 << 20
 AgentName = Annotated[str, Path(description="Its name in the sandbox.")]
-_Short = Annotated[str, Field(max_length=200)]
 _EVENTS = streams("One JSON object to a line, by `type`, as docs/agents.md lists them.")
 
 
@@ -43,13 +42,16 @@ class AgentOptions(Strict):
     env: Environment = Field({})
     user: str | None = Field(None, max_length=256)
     permissions: Literal["allow", "ask", "deny"] = "allow"
-    options: dict[_Short, _Short] = Field({}, max_length=32, description="Its own, as `model`.")
+    options: Options = Field({})
 
     def fit(self, agent: Service) -> bool:
         """Whether all that was given is as the agent has it."""
-        had = agent.model_dump() | agent.settings | {"agent": agent.variant}
-        given = self.model_dump(exclude_unset=True, exclude_none=True, exclude={"env", "name"})
-        return self.env.items() <= agent.env.items() and all(had[k] == v for k, v in given.items())
+        had: dict[str, Any] = {**agent.model_dump(), **agent.settings, "agent": agent.variant}
+        given = self.model_dump(exclude_unset=True, exclude_none=True, exclude={"name"})
+        return all(
+            value.items() <= had[key].items() if isinstance(value, dict) else value == had[key]
+            for key, value in given.items()
+        )
 
 
 class Prompt(Strict):
@@ -57,7 +59,9 @@ class Prompt(Strict):
 
 
 class Answer(Strict):
-    option: _Short = Field(description="`allow` or `deny`, for once, or an option's id.")
+    option: str = Field(
+        max_length=200, description="`allow` or `deny`, for once, or an option's id."
+    )
 
 
 async def _ready(request: Request, sandbox: str, agent: Service) -> tuple[Agents, Process]:
@@ -85,7 +89,7 @@ async def start_agent(request: Request, sandbox: Reference, options: AgentOption
     else:
         known = await plane(request).agents.find(caller(request), options.agent)
         settings = known.model_dump(include={"command", "keys", "auth_method"})
-        settings |= options.model_dump(include={"permissions", "options"})
+        settings |= {"permissions": options.permissions, "options": known.options | options.options}
         how = options.model_dump(include={"cwd", "user"}) | {"env": known.env | options.env}
         agent = Service(kind="agent", name=name, variant=options.agent, settings=settings, **how)
     return answer(await describe((await _ready(request, sandbox, agent))[1]), 201)

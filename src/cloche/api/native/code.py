@@ -87,7 +87,7 @@ class Shown(BaseModel):
 class Execution(BaseModel):
     id: str
     context: str
-    restarted: str | None = Field(description="Why the context had lost its state, if it had.")
+    restart_reason: str | None = Field(description="Why the context had lost its state, if it had.")
     stdout: str
     stderr: str
     text: str | None = Field(description="The value of the last expression.")
@@ -102,17 +102,18 @@ async def _gathered(batches: AsyncGenerator[list[Event]]) -> dict[str, Any]:
     whole: dict[str, Any] = {"text": None, "results": [], "truncated": False}
     output: dict[str, list[str]] = {"stdout": [], "stderr": []}
     async with contextlib.aclosing(batches):
-        for event in [event async for events in batches for event in events]:
-            if isinstance(event, executions.Output):
-                output[event.stream].append(event.text)
-            elif isinstance(event, executions.Display):
-                whole["results"].append({"main": event.main, "data": event.data})
-                if event.main and isinstance(text := event.data.get("text/plain"), str):
-                    whole["text"] = text
-            elif isinstance(event, executions.Cut):
-                whole["truncated"] = True
-            else:
-                whole |= event.model_dump(exclude={"type"})
+        async for events in batches:
+            for event in events:
+                if isinstance(event, executions.Output):
+                    output[event.stream].append(event.text)
+                elif isinstance(event, executions.Display):
+                    whole["results"].append({"main": event.main, "data": event.data})
+                    if event.main and isinstance(text := event.data.get("text/plain"), str):
+                        whole["text"] = text
+                elif isinstance(event, executions.Cut):
+                    whole["truncated"] = True
+                else:
+                    whole |= event.model_dump(exclude={"type"})
     return whole | {name: "".join(pieces) for name, pieces in output.items()}
 
 

@@ -14,7 +14,6 @@ from cloche.cli.agent_display import Narrator, follow
 from cloche.cli.display import note, write, write_safely
 from cloche.cli.projects import review
 from cloche.cli.projects.proposal import Proposal
-from cloche.cli.projects.record import Project
 
 _SHOWN_LINES = 15
 
@@ -48,12 +47,6 @@ class Attempt:
                 end = event if isinstance(event, TurnEnd) else end
         self.stop_reason = end.stop_reason if end else "error"
 
-    def gather(self, project: Project, scratch: Path, test: str | None) -> None:
-        """The changes come first, or they would include what the tests leave behind."""
-        self.proposal = Proposal(self.box, project, scratch)
-        if test:
-            self.tests = self.box.run(f"exec 2>&1\n{test}", cwd=project.place)
-
     def summary(self) -> str:
         count = len(self.proposal.edits) if self.proposal else 0
         parts = [f"{count} file{'s' * (count != 1)} changed"]
@@ -74,7 +67,8 @@ class Attempt:
         tests = self.tests and {"exit_code": self.tests.exit_code, "output": self.tests.stdout}
         changes = self.proposal and review.as_json(self.proposal)
         known = {"sandbox": self.box.id, "stop_reason": self.stop_reason}
-        return {**known, "changes": changes, "tests": tests}
+        ignored = self.proposal and self.proposal.survey.ignored
+        return {**known, "ignored": ignored, "changes": changes, "tests": tests}
 
 
 def work_side_by_side(
@@ -99,6 +93,20 @@ def work_side_by_side(
                     for started in filter(None, (each.agent for each in attempts)):
                         with contextlib.suppress(ClocheError):
                             started.cancel()
+
+
+def run_tests(attempts: list[Attempt], test: str, place: str) -> None:
+    """Side by side. Ctrl-C kills them, and they count as failed."""
+    note(f"running `{test}`")
+    line, env = f"exec 2>&1\n{test}", {"CI": "true"}
+    running = [(each, each.box.start(line, cwd=place, env=env)) for each in attempts]
+    for attempt, process in running:
+        try:
+            attempt.tests = process.wait()
+        except KeyboardInterrupt:
+            for _, each in running:
+                each.kill()
+            attempt.tests = process.wait()
 
 
 def usual_test(folder: Path, names: set[str]) -> str | None:

@@ -8,6 +8,7 @@ import posixpath
 import re
 import stat
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 
 from cloche.client.local_files import PIECE
@@ -39,9 +40,14 @@ def is_git(part: str) -> bool:
     return seen.partition(":")[0].rstrip(". ").casefold() in (".git", "git~1")
 
 
-def fault_in(name: str) -> str | None:
+def is_under(name: str, folders: Sequence[str]) -> bool:
+    return any(f"{name}/".casefold().startswith(f"{each}/".casefold()) for each in folders)
+
+
+def fault_in(name: str, reserved: Sequence[str] = ()) -> str | None:
+    """`reserved` has any other folders in which git keeps the repository."""
     parts = name.split("/")
-    if any(map(is_git, re.split(r"[/\\]", name))):
+    if any(map(is_git, re.split(r"[/\\]", name))) or is_under(name, reserved):
         return "it is in .git"
     if "\0" in name or {"", ".", ".."} & set(parts):
         return "it leads out of the project"
@@ -52,11 +58,11 @@ def fault_in(name: str) -> str | None:
     return None
 
 
-def fault_in_link(root: Path, name: str, target: str) -> str | None:
+def fault_in_link(root: Path, name: str, target: str, reserved: Sequence[str]) -> str | None:
     """Only leading `..` are allowed, since a later one would climb from wherever a link had led."""
     place = posixpath.normpath(posixpath.join(posixpath.dirname(name), target))
     is_plain = posixpath.normpath(target) == target.removeprefix("./").removesuffix("/")
-    if is_plain and (place == "." or not fault_in(place)):
+    if is_plain and (place == "." or not fault_in(place, reserved)):
         real = Path(os.path.realpath(root / place))
         if real.is_relative_to(root) and not any(map(is_git, real.relative_to(root).parts)):
             return None

@@ -14,7 +14,8 @@ from cloche.cli.agent_display import Narrator
 from cloche.cli.attach import run_attached
 from cloche.cli.display import note, plain, print_json, write, write_safely
 from cloche.cli.projects import review, sending
-from cloche.cli.projects.attempts import Attempt, work_side_by_side
+from cloche.cli.projects.attempts import Attempt, run_tests, work_side_by_side
+from cloche.cli.projects.proposal import Proposal
 from cloche.cli.projects.record import Project
 
 
@@ -58,7 +59,7 @@ class Job:
             self.set_up(attempt.box, place)
             self._work([attempt], place)
             if self.test:
-                attempt.tests = attempt.box.run(f"exec 2>&1\n{self.test}", cwd=place)
+                run_tests([attempt], self.test, place)
         finally:
             if not self.keep:
                 attempt.box.delete()
@@ -112,12 +113,15 @@ class Job:
 
         def gather(attempt: Attempt) -> None:
             try:
-                attempt.gather(project, scratch, self.test)
+                attempt.proposal = Proposal(attempt.box, project, scratch)
             except ClocheError as error:
                 note(f"{attempt.box.id}: {error.message}\n  hint: {error.hint}")
 
         with ThreadPoolExecutor() as pool:
             list(pool.map(gather, attempts))
+        # The changes came first, or they would include what the tests leave behind.
+        if self.test:
+            run_tests([each for each in attempts if each.proposal], self.test, project.place)
         report = [each.as_json() for each in attempts if self.as_json]
         if not self.as_json:
             _show(attempts)
@@ -131,10 +135,18 @@ class Job:
         is_whole = bool(chosen and chosen.proposal and review.apply(project, chosen.proposal))
         if self.as_json:
             print_json({"attempts": report, "applied": chosen and chosen.box.id, "whole": is_whole})
-        if chosen:
-            return int(not is_whole), [chosen.box] * (self.keep or not is_whole)
-        failed = not any(each.is_good for each in attempts) or (applies and bool(changed))
-        return int(failed), [each.box for each in (attempts if self.keep else changed)]
+        if is_whole and chosen:
+            failed, unsettled = False, [chosen] * _holds_more(chosen)
+        else:
+            failed = not any(each.is_good for each in attempts) or bool(
+                changed and (applies or chosen)
+            )
+            unsettled = [each for each in attempts if each in changed or _holds_more(each)]
+        return int(failed), [each.box for each in (attempts if self.keep else unsettled)]
+
+
+def _holds_more(attempt: Attempt) -> bool:
+    return not attempt.proposal or attempt.proposal.holds_more
 
 
 def _show(attempts: list[Attempt]) -> None:

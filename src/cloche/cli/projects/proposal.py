@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from cloche import Change, ClocheError, LimitError, PathNotFoundError, Sandbox, patches
+from cloche import LimitError, PathNotFoundError, Sandbox, patches
 from cloche.cli.projects.contents import (
     FOLDER,
     fault_in,
@@ -19,6 +19,7 @@ from cloche.cli.projects.contents import (
     mark_of,
 )
 from cloche.cli.projects.record import Project
+from cloche.cli.projects.survey import survey
 from cloche.client import local_files
 
 MAX_CHANGES, MAX_BYTES = 20_000, 1 << 30
@@ -48,43 +49,36 @@ class Proposal:
         self.box, self._project, self._root = box, project, Path(project.folder)
         self._room = MAX_BYTES
         self.edits: list[Edit] = []
-        changes, start = box.diff(project.snapshot, project.place), len(project.place) + 1
-        found = {each.path[start:]: each for each in changes if each.path[start:]}
-        names = self._worth_a_look(found)
-        if len(names) > MAX_CHANGES:
+        self._made: set[str] = set()
+        self.survey, marks = survey(box, project), project.marks | project.applied.get(box.id, {})
+        if len(names := self.survey.names) > MAX_CHANGES:
             hint = f"List what is not wanted in .gitignore in {box.id}, or use `cloche cp`."
             raise LimitError(f"more than {MAX_CHANGES} files have changed", hint)
         with local_files.local_errors():
             for name in names:
                 fetched = scratch / f"{box.id}-{len(self.edits)}"
-                edit = Edit(
-                    name, project.marks.get(name), self._fetch(found[name], fetched), fetched
-                )
+                edit = Edit(name, marks.get(name), self._fetch(name, fetched), fetched)
                 if edit.old != edit.new:
                     self.edits.append(edit)
+                self._made |= {name} if edit.new else set()
             for edit in self.edits:
                 edit.fault = self._fault_in(edit)
 
-    def _worth_a_look(self, found: dict[str, Change]) -> list[str]:
-        """Not its own repository, nor new files that it ignores. A lie can only hide a file."""
-        sent = self._project.marks
-        new = {name for name, it in found.items() if it.kind != "directory" and name not in sent}
-        new = {name for name in new if ".git" not in name.split("/")}
-        with contextlib.suppress(ClocheError):
-            names = "\0".join(new).encode(errors="surrogateescape")
-            asking = ["git", "check-ignore", "-z", "--stdin"]
-            answer = self.box.run(asking, cwd=self._project.place, stdin=names, timeout=120)
-            new -= set(answer.stdout_bytes.decode(errors="surrogateescape").split("\0"))
-        return sorted(new | (found.keys() & sent.keys()))
+    @property
+    def holds_more(self) -> bool:
+        """Whether deleting the sandbox could lose work that applying this does not bring."""
+        may_be_the_result = not self.edits or bool(self._removed)
+        return self.survey.has_other_commits or (bool(self.survey.ignored) and may_be_the_result)
 
-    def _fetch(self, change: Change, into: Path) -> str | None:
+    def _fetch(self, name: str, into: Path) -> str | None:
+        path = f"{self._project.place}/{name}"
         try:
-            if change.change == "removed":
+            if self._is_behind_a_link(name):
                 return None
-            if (entry := self.box.files.stat(change.path)).kind != "file":
+            if (entry := self.box.files.stat(path)).kind != "file":
                 return None if entry.target is None else f"link {entry.target}"
             with into.open("wb") as file:
-                for piece in self.box.files.stream(change.path):
+                for piece in self.box.files.stream(path):
                     self._room -= file.write(piece)
                     if self._room < 0:
                         hint = f"Remove large files in {self.box.id}, or use `cloche cp`."
@@ -94,11 +88,16 @@ class Proposal:
         into.chmod(0o700 if entry.mode & 0o100 else 0o600)
         return mark_of(into)
 
+    def _is_behind_a_link(self, name: str) -> bool:
+        """Whether one of its folders has become a link or a file, in the sandbox."""
+        folders = (name[:at] for at, c in enumerate(name) if c == "/")
+        return any(each in self._made for each in folders)
+
     def _fault_in(self, edit: Edit, is_final: bool = False) -> str | None:
         """Until the moment of writing, what other edits will have removed is not in the way."""
-        if fault := fault_in(edit.name):
+        if fault := fault_in(edit.name, reserved := self._project.reserved):
             return fault
-        if edit.target is not None and (fault := fault_in_link(self._root, edit.name, edit.target)):
+        if edit.target and (fault := fault_in_link(self._root, edit.name, edit.target, reserved)):
             return fault
         going = () if is_final else self._removed
         if link := link_on_the_way(self._root, edit.name):
@@ -106,18 +105,20 @@ class Proposal:
         now = mark_of(self._root / edit.name)
         if now == FOLDER and not (edit.old or is_final):
             return None
-        return None if now in (edit.old, edit.new) else "it has changed here meanwhile"
+        if now in (edit.old, edit.new):
+            return None
+        return "it has changed here meanwhile" if edit.old else "it is here, and was never sent"
 
     @functools.cached_property
     def _removed(self) -> set[str]:
         return {each.name for each in self.edits if not each.new}
 
     def patch(self, edit: Edit) -> str | None:
-        """Against the file as it is here. None is for what is not text."""
+        """Against the file as it is here, if that was sent. None is for what is not text."""
         if fault_in(edit.name) or edit.target is not None:
             return None
         here = self._root / edit.name
-        is_there = not link_on_the_way(self._root, edit.name) and not here.is_symlink()
+        is_there = edit.old and not (link_on_the_way(self._root, edit.name) or here.is_symlink())
         sides = [here if is_there and here.is_file() else None, edit.fetched if edit.new else None]
         with local_files.local_errors():
             if any(side and side.stat().st_size > patches.MAX_BYTES for side in sides):
@@ -134,6 +135,9 @@ class Proposal:
                     self._write(edit, self._root / edit.name)
             except (OSError, ValueError) as error:
                 edit.fault = getattr(error, "strerror", None) or str(error)
+        taken = {each.name: each.new for each in self.edits if not each.fault}
+        self._project.applied.setdefault(self.box.id, {}).update(taken)
+        self._project.save()
 
     def _write(self, edit: Edit, path: Path) -> None:
         if not edit.new:

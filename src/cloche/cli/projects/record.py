@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from cloche import (
@@ -19,7 +19,7 @@ from cloche.client import local_files
 from cloche.home import Home
 
 _FORMAT = 1
-TAG = "project"
+TAG = "cloche/project"
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,9 @@ class Project:
     place: str
     snapshot: str
     marks: dict[str, str]
+    reserved: list[str]
+    applied: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    """For each sandbox, the marks of what has been taken from it."""
 
     def save(self) -> None:
         path = _path_of(self.key)

@@ -26,8 +26,13 @@ def show(proposal: Proposal) -> None:
             write_safely("stdout", patch)
         elif edit.target is None:
             write("stdout", "# It is not shown: it is large, or not text.\n")
+    if ignored := proposal.survey.ignored:
+        some = ", ".join(ignored[:5]) + f" and {len(ignored) - 5} more" * (len(ignored) > 5)
+        write("stdout", f"# Left out, since git ignores them: {plain(some)}\n")
+    if proposal.survey.has_other_commits:
+        write("stdout", "# Left out: commits on another branch, in a stash or in a worktree\n")
     if not proposal.edits:
-        note("nothing has changed")
+        note("there is no change to apply")
 
 
 def as_json(proposal: Proposal) -> list[dict[str, object]]:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import posixpath
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from cloche import FileError, LimitError, Sandbox
-from cloche.cli.projects.contents import is_git, link_on_the_way, mark_of
+from cloche import InvalidArgumentError, LimitError, PathNotFoundError, Sandbox
+from cloche.cli.projects import git
+from cloche.cli.projects.contents import is_git, is_under, link_on_the_way, mark_of
 from cloche.client import local_files
+from cloche.home import Home
 
 MAX_FILES = 200_000
 _BUNDLE = "/tmp/project.bundle"
@@ -28,36 +29,23 @@ fi
 """
 
 
-def _git(folder: Path, *words: str) -> bytes | None:
-    """None outside a repository, or with no git."""
-    try:
-        done = subprocess.run(
-            ["git", "-C", folder, *words], capture_output=True, env=os.environ | {"LC_ALL": "C"}
-        )
-    except FileNotFoundError:
-        done = subprocess.CompletedProcess("git", 1, b"", b"git is not installed")
-    is_unknown = b"not a git repository" not in done.stderr
-    if done.returncode and words[0] == "ls-files" and is_unknown and _is_under_git(folder):
-        why = done.stderr.decode(errors="replace").strip()
-        raise FileError(f"git can't say which files it ignores: {why}", "Mend that first.")
-    return None if done.returncode else done.stdout
-
-
-def _is_under_git(folder: Path) -> bool:
-    return any((each / ".git").exists() for each in (folder, *folder.parents))
-
-
 def _names_in(folder: Path) -> Iterator[str]:
     """A submodule, or another repository inside, is listed by its own rules."""
-    listed = _git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    if listed is None or (not listed and _git(folder, "check-ignore", ".")):
-        yield from walk(folder)
-        return
-    for name in dict.fromkeys(os.fsdecode(it).rstrip("/") for it in listed.split(b"\0") if it):
+    listed, reserved = git.not_ignored(folder), git.own_folders(folder)
+    for name in walk(folder) if listed is None else listed:
         if (folder / name / ".git").exists() and not (folder / name).is_symlink():
             yield from (f"{name}/{each}" for each in _names_in(folder / name))
-        elif not link_on_the_way(folder, name):
+        elif not (link_on_the_way(folder, name) or is_under(name, reserved)):
             yield name
+
+
+def check_is_a_project(folder: Path) -> None:
+    if not folder.is_dir():
+        raise PathNotFoundError(f"{folder} is not a folder", "Name the project's folder.")
+    for private in (Path.home(), Home.from_environment().root):
+        if Path(os.path.realpath(private)).is_relative_to(folder):
+            message = f"{folder} is no project: it holds {private}, with your keys"
+            raise InvalidArgumentError(message, "Name the project's own folder.")
 
 
 def walk(folder: Path, with_git: bool = False) -> Iterator[str]:
@@ -86,7 +74,7 @@ def send(box: Sandbox, folder: Path, marks: dict[str, str], history: bool) -> st
     box.files._put("archive", place, local_files.tar_of(folder, marks))
     if history and (folder / ".git").exists():
         with tempfile.TemporaryDirectory() as scratch:
-            if _git(folder, "bundle", "create", bundle := f"{scratch}/all", "HEAD") is not None:
+            if git.bundle(folder, bundle := Path(scratch, "all")):
                 box.files.upload(bundle, _BUNDLE)
     box.run(_AS_A_REPOSITORY, cwd=place, check=True)
     return place

@@ -52,6 +52,7 @@ class Agent:
 
     def __init__(self, connection: Connection, sandbox_path: str, info: Json) -> None:
         self._connection, self._path = connection, f"{sandbox_path}/agents/{segment(info['name'])}"
+        self.sandbox_id = sandbox_path.rpartition("/")[2]
         self._take(info)
 
     def _take(self, info: Json) -> None:
@@ -74,6 +75,7 @@ class Agent:
         image: str | None = None,
         keys: Mapping[str, Sequence[str] | Mapping[str, object]] | None = None,
         env: Mapping[str, str] | None = None,
+        options: Mapping[str, str] | None = None,
         auth_method: str | None = None,
     ) -> AgentDefinition:
         """`command` speaks the Agent Client Protocol, and `terminal` is its interface for people.
@@ -82,7 +84,7 @@ class Agent:
         their `hosts` and `header`.
         """
         body = {"command": command, "terminal": terminal, "image": image, "keys": keys}
-        more = {"env": env, "auth_method": auth_method}
+        more = {"env": env, "options": options, "auth_method": auth_method}
         path = f"{_DEFINITIONS}/{segment(name)}"
         info = Connection().call("PUT", path, body={**body, **more})
         return from_json(AgentDefinition, info)

@@ -57,7 +57,11 @@ async def write_file(
 ) -> str:
     """Make a file, with its folders, or replace one whole."""
     try:
-        data = content if encoding == "text" else base64.b64decode(content)
+        data = (
+            content
+            if encoding == "text"
+            else base64.b64decode("".join(content.split()), validate=True)
+        )
     except ValueError as error:
         raise InvalidArgumentError(f"the content is not base64: {error}") from None
     entry = await (await sandbox_named(sandbox)).files.write(path, data)

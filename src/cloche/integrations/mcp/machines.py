@@ -44,8 +44,8 @@ async def snapshot(sandbox: Box) -> str:
 async def fork(sandbox: Box, count: Annotated[int, Field(ge=1, le=256)] = 1) -> str:
     """Copy the sandbox with its files, running processes and variables, to try several things."""
     box = await sandbox_named(sandbox)
-    await current.get().check_room_for(count)
-    return json.dumps({"sandboxes": [child.id for child in await box.fork(count)]})
+    async with current.get().room_for(count):
+        return json.dumps({"sandboxes": [child.id for child in await box.fork(count)]})
 
 
 async def diff(
@@ -71,6 +71,6 @@ async def rewind(sandbox: Box, snapshot: Saved) -> str:
 
 
 async def delete_sandbox(sandbox: Box) -> str:
-    """Delete the sandbox and the snapshots that you took of it, for good."""
+    """Delete the sandbox for good, with its snapshots. Forks stay, but can't rewind to those."""
     await current.get().delete(await sandbox_named(sandbox))
     return "It is deleted."

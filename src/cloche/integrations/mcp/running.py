@@ -86,8 +86,8 @@ async def run_code(
 def _endings(done: Execution) -> list[str | None]:
     error = done.error
     return [
-        *(each.markdown or each.text for each in done.results),
-        done.restarted and f"[Earlier variables are gone: {done.restarted}]",
+        *(each.markdown or (not each.png and each.svg) or each.text for each in done.results),
+        done.restart_reason and f"[Earlier variables are gone: {done.restart_reason}]",
         "[Some output was over the limit, and is lost.]" * done.truncated,
         f"{error.traceback}\n[{error.name}: {error.value}]".lstrip() if error else None,
         None if done.exit_code is None else f"[exit code {done.exit_code}]",

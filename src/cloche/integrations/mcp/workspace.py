@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import secrets
-from collections.abc import Awaitable, Callable
+import weakref
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextvars import ContextVar
 
 from cloche.client._async.connection import AsyncConnection
@@ -21,6 +24,7 @@ from cloche.integrations.mcp.settings import TAG, Settings
 
 MAX_SNAPSHOTS = 100
 _SANDBOXES, _SNAPSHOTS = "/v1/sandboxes", "/v1/snapshots"
+_making: weakref.WeakValueDictionary[object, asyncio.Lock] = weakref.WeakValueDictionary()
 
 
 class Workspace:
@@ -42,9 +46,15 @@ class Workspace:
         hint = "Use list_sandboxes, or create_sandbox."
         raise SandboxNotFoundError(f"there is no sandbox {reference[:80]!r}", hint)
 
-    async def check_room_for(self, count: int) -> None:
-        if len(await self.all()) + count > (most := self.settings.max_sandboxes):
-            raise LimitError(f"you may have {most} sandboxes", "Delete some with delete_sandbox.")
+    @contextlib.asynccontextmanager
+    async def room_for(self, count: int) -> AsyncIterator[None]:
+        """One at a time, or calls side by side would each find room."""
+        key = (self._connection.endpoint, self.settings.scope)
+        async with _making.setdefault(key, asyncio.Lock()):
+            if len(await self.all()) + count > (most := self.settings.max_sandboxes):
+                hint = "Delete some with delete_sandbox."
+                raise LimitError(f"you may have {most} sandboxes", hint)
+            yield
 
     async def create(
         self, environment: str, on_step: Callable[[str], Awaitable[None]]
@@ -54,14 +64,17 @@ class Workspace:
         if not (origin := offered.get(environment or next(iter(offered)))):
             hint = f"Choose from {', '.join(offered)}."
             raise InvalidArgumentError(f"there is no environment {environment[:80]!r}", hint)
-        await self.check_room_for(1)
         body = {**origin, **self.settings.for_a_create()}
         try:
-            info = await self._connection.call("POST", _SANDBOXES, body=body)
+            return await self._create(body)
         except SetupPendingError:
             async for event in self._connection.events("POST", "/v1/setup", body=body):
                 if event["type"] == "progress":
                     await on_step(event["step"])
+        return await self._create(body)
+
+    async def _create(self, body: dict[str, object]) -> AsyncSandbox:
+        async with self.room_for(1):
             info = await self._connection.call("POST", _SANDBOXES, body=body)
         return AsyncSandbox(self._connection, info)
 
@@ -86,7 +99,9 @@ class Workspace:
                 return str(info["id"])
         except (SnapshotNotFoundError, SandboxNotFoundError):
             pass
-        hint = "Give one that the tool `snapshot` returned for it."
+        hint = (
+            "Give one that the tool `snapshot` returned for it, or for a parent that still exists."
+        )
         raise SnapshotNotFoundError(f"the sandbox has no snapshot {reference[:80]!r}", hint)
 
     async def delete(self, box: AsyncSandbox) -> None:

@@ -68,7 +68,10 @@ class Jupyter(Kernel):
         ports = {f"{name}_port": number for name, number in _PORTS.items()}
         with open(file, "w") as connection:
             json.dump({"transport": "ipc", "ip": stem, "key": "", **ports}, connection)
-        env = os.environ | {"JPY_PARENT_PID": str(os.getpid())}
+        env = os.environ | {
+            "JPY_PARENT_PID": str(os.getpid()),
+            "PYDEVD_DISABLE_FILE_VALIDATION": "1",
+        }
         self.child.start(["python3", "-u", f"{SCRIPTS}/python.py", file], {}, env)
         self._shell = Socket(self.loop, f"{stem}-{_PORTS['shell']}", b"DEALER", lambda parts: None)
         Socket(self.loop, f"{stem}-{_PORTS['iopub']}", b"SUB", self._on_news)

@@ -52,7 +52,7 @@ class Context:
             self._accept(Run(self._events, request))
 
     def _accept(self, run: Run) -> None:
-        self._events.tell(run.id, "start", restarted=run.request["restarted"])
+        self._events.tell(run.id, "start", restart_reason=run.request["restart_reason"])
         if len(self._waiting) >= _MAX_WAITING:
             run.fail("ContextBusy", f"{_MAX_WAITING} pieces of code are waiting already", "")
         if run.request["code"] is None or len(self._waiting) >= _MAX_WAITING:

@@ -10,7 +10,7 @@ from collections import deque
 from cloche.guest.services.lines import Events, Message
 
 MAX_OUTPUT, MAX_RESULTS, KEPT_END = 4 << 20, 16 << 20, 64 << 10
-_RESULT_COST = 1000
+_RESULT_COST, _CHANGE_COST = 1000, 16
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _Decoder = codecs.getincrementaldecoder("utf-8")
 
@@ -22,7 +22,7 @@ class Run:
         self.id: str = request["id"]
         self.request, self._events = request, events
         self.stopped_for: str | None = None
-        self.has_ended = False
+        self.has_ended, self._stream = False, "stdout"
         self._decoders = {name: _Decoder("surrogateescape") for name in ("stdout", "stderr")}
         self._room, self._room_for_results, self._cut = MAX_OUTPUT, MAX_RESULTS, 0
         self._tail: deque[tuple[str, bytes]] = deque()
@@ -33,7 +33,9 @@ class Run:
         if self.has_ended:
             return
         fitting, rest = data[: self._room], data[self._room :][-KEPT_END:]
-        self._room -= len(fitting)
+        # Output that keeps changing streams takes an event for each piece.
+        cost, self._stream = _CHANGE_COST * (stream != self._stream), stream
+        self._room = max(self._room - len(fitting) - cost, 0)
         self._cut += len(data) - len(fitting) - len(rest)
         self._pass_on(stream, fitting)
         if rest:

@@ -56,7 +56,8 @@ class Shell(Kernel):
         command = self._written("command", _raw(code))
         self._outlets = [Outlet(self.loop, name, super().heard) for name in ("stdout", "stderr")]
         out, err = (f"/proc/{os.getpid()}/fd/{each.theirs}" for each in self._outlets)
-        line += f"\\builtin . {command} </dev/null >|{out} 2>|{err}; __cloche_report $? || exit\n"
+        line += f"\\builtin . {command} </dev/null >|{out} 2>|{err}; "
+        line += "__cloche_report $? || \\builtin exit\n"
         write_all(self._input, line.encode())
 
     def heard(self, stream: str, data: bytes) -> None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
+import re
 import sys
 from typing import Any
 
@@ -17,6 +19,19 @@ def frame_as_json(frame: Any) -> Any:
     except (ValueError, OverflowError):
         return None
     return {**json.loads(text), "rows": len(frame)}
+
+
+def show_help(shell: Any, data: Any, **_: Any) -> None:
+    text = data.get("text/plain", "") if isinstance(data, dict) else data
+    print(re.sub(r"\x1b\[[0-9;]*m", "", text))
+
+
+def reopen_streams() -> None:
+    """The kernel flushes them after each piece of code, and never answers if that fails."""
+    for fd, name in ((1, "stdout"), (2, "stderr")):
+        if getattr(getattr(sys, name), "closed", False):
+            raw = io.FileIO(fd, "w", closefd=False)
+            setattr(sys, name, io.TextIOWrapper(raw, "utf-8", write_through=True))
 
 
 def main(connection_file: str) -> None:
@@ -33,12 +48,16 @@ def main(connection_file: str) -> None:
 
     # Output goes straight to the pipes, in order with that of subprocesses, and survives a crash.
     app = IPKernelApp.instance(outstream_class=None)
-    options = ["--HistoryManager.enabled=False", "--InteractiveShell.display_page=True"]
+    options = [
+        "--HistoryManager.enabled=False",
+    ]
     options.append(f"--ipython-dir={os.path.dirname(connection_file)}")
     app.initialize(["-f", connection_file, "--log-level=ERROR", *options])
     as_json = app.shell.display_formatter.formatters["application/json"]
     for module in ("pandas", "pandas.core.frame"):
         as_json.for_type_by_name(module, "DataFrame", frame_as_json)
+    app.shell.set_hook("show_in_pager", show_help, priority=0)
+    app.shell.events.register("post_execute", reopen_streams)
     sys.argv[1:] = []
     app.start()
 

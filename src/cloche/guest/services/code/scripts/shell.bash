@@ -24,6 +24,13 @@ __cloche_report() {
     } >&62
 }
 
+# A command's own trap on EXIT takes the place of the one below.
+exit() {
+    builtin local __cloche_code=$?
+    { __cloche_report || :; } 2>/dev/null
+    builtin exit "${1-$__cloche_code}"
+}
+
 builtin shopt -s expand_aliases
 builtin trap '{ __cloche_report || :; } 2>/dev/null' EXIT
 # Or it would go on after a program that ends in good order when it is interrupted.
