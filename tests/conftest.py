@@ -106,17 +106,21 @@ def box(engine):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """Emulation is slow, so a microVM test that is not `core` counts as a slow one."""
-    chooser, kept = random.Random(config.getoption("seed")), []
+    """Emulation is slow, so a microVM test counts as a slow one, unless it is `core` and in a new
+    sandbox. A sample takes fewer of those too. A test's draw is its own, whatever others there are.
+    """
+    kept = []
     for item in items:
-        named = getattr(item, "callspec", None) and item.callspec.params.get("engine")
-        on_microvm = named == "microvm" or "microvm" in item.fixturenames
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        on_microvm = params.get("engine") == "microvm" or "microvm" in item.fixturenames
         is_kept = config.getoption("engine") in (None, "microvm" if on_microvm else "gvisor")
-        if on_microvm and not item.get_closest_marker("core"):
-            draw = 1 if item.get_closest_marker("unsampled") else chooser.random()
-            is_kept &= draw <= config.getoption("share") or bool(item.get_closest_marker("always"))
+        marks = {mark.name for mark in item.iter_markers()}
+        if on_microvm and ("core" not in marks or params.get("box") == "forked"):
             item.add_marker("slow")
-        is_kept &= config.getoption("share") >= 1 or not item.get_closest_marker("whole_runs_only")
+        if item.get_closest_marker("slow") and (share := config.getoption("share")) < 1:
+            draw = random.Random(f"{config.getoption('seed')} {item.nodeid}").random()
+            is_kept &= "always" in marks or draw < (share**2 if on_microvm else share)
+            is_kept &= "whole_runs_only" not in marks and not (on_microvm and "unsampled" in marks)
         kept += [item] * is_kept
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = kept
@@ -124,7 +128,9 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_addoption(parser):
     parser.addoption("--engine", choices=ENGINES, help="leave out the other engine's tests")
-    parser.addoption("--share", type=float, default=1, help="of the slow microVM tests to run")
+    parser.addoption(
+        "--share", type=float, default=1, help="of the slow tests to run; on microVMs, its square"
+    )
     parser.addoption("--rounds", type=int, default=8, help="of each slow, repeated test")
     parser.addoption("--seed", type=int, default=1, help="of the slow tests' random choices")
 

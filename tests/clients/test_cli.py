@@ -226,6 +226,7 @@ def test_a_whole_machine_is_asked_for_by_flags(microvm, shared):
     assert (made["engine"], made["init"], made["nested"]) == ("microvm", None, False)
 
 
+@pytest.mark.slow
 def test_the_throwaway_goes_though_its_client_died_writing_to_it(shared, tmp_path):
     (tmp_path / "input").write_bytes(bytes(4 << 20))
     command = [CLOCHE, "run", "--", "sh", "-c", "head -c 1; sleep 1000"]

@@ -151,6 +151,7 @@ def test_each_step_keeps_its_own_changes_and_no_more(engine, build, tmp_path):
     assert not out(image, "grep -v ^127 /etc/hosts | grep sb; true")
 
 
+@pytest.mark.slow
 def test_an_unchanged_step_is_not_run_again(build, tmp_path):
     text = "FROM base\nRUN mkdir /o; head -c9 /dev/urandom | base64 >/o/a\nARG N=1\nCOPY f /\n"
     text += "RUN cat /f > /o/b; echo $N >> /o/b\n"
@@ -273,6 +274,7 @@ def test_a_mistake_is_named_with_its_line_and_the_old_image_stays(build, shared,
     eventually(lambda: not list(shared.home.scratch.glob("*")))
 
 
+@pytest.mark.slow
 def test_a_build_has_the_network_that_its_policy_gives(install, busybox, tmp_path):
     archive = making.tar(making.entry("inner", "unpacked"))
     with serving(lambda request: request.reply(200, archive)) as place:

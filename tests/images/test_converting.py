@@ -24,7 +24,6 @@ def out(box, line, **options):
     return box.run(line, check=True, **options).stdout
 
 
-@pytest.mark.core
 def test_a_busybox_only_image_runs_commands_and_takes_files(engine, busybox):
     box = Sandbox.create(busybox)
     box.files.write("folder/note", "from outside")

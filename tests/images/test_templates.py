@@ -18,7 +18,6 @@ SLOW_SERVER = "sleep 0.5; mkdir /www; echo $WORD > /www/index.html; echo up; htt
 ASK = "wget -qO- http://127.0.0.1"
 
 
-@pytest.mark.core
 def test_a_sandbox_begins_with_its_server_listening(engine, base):
     made = Template.create("web", base, start=SLOW_SERVER, ready_port=80, env={"WORD": "hi"})
     assert (made.version, made.engine, Sandbox.list()) == (1, engine, [])
@@ -49,6 +48,7 @@ def test_each_template_has_a_pool_that_outlasts_the_server(engine, base, shared)
     assert [each.pool_size for each in Template.list()] == [0, 1]
 
 
+@pytest.mark.slow
 def test_a_name_has_versions(base, shared):
     for word, check in (("one", "--ready-output=up"), ("two", f"--ready={ASK}")):
         flags = ["--image=base", f"--start={SLOW_SERVER}", check, f"--env=WORD={word}"]
@@ -90,6 +90,7 @@ def test_a_template_that_does_not_get_ready_says_why(base, options, cause):
     assert Template.list() == Sandbox.list() == []
 
 
+@pytest.mark.slow
 def test_making_one_stops_with_its_client_or_its_server(private, busybox):
     Image.load(busybox, "base")
     argv = [CLOCHE, "template", "create", "never", "--image=base", "--start=sleep 600"]

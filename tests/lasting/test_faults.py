@@ -146,6 +146,8 @@ def faults(steps, seeded):
         yield next(fills), "fill"
 
 
+@pytest.mark.always
+@pytest.mark.unsampled
 @pytest.mark.slow
 @pytest.mark.timeout(7200)
 def test_a_kill_or_a_full_disk_at_any_step_loses_and_leaks_nothing(trial, rounds, seeded):

@@ -141,6 +141,7 @@ class World:
                 self.delete(box)
 
 
+@pytest.mark.always
 @pytest.mark.slow
 @pytest.mark.unsampled
 @pytest.mark.timeout(7200)

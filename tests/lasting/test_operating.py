@@ -17,6 +17,7 @@ from ..support.serving import serving
 from ..support.waiting import eventually, state_of
 
 
+@pytest.mark.slow
 def test_the_hosts_shutdown_pauses_sandboxes_and_a_restart_does_not(private, tmp_path):
     box, asleep = Sandbox.create(), Sandbox.create()
     start_counter(box)

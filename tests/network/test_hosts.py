@@ -14,6 +14,7 @@ from .clients import curl, described, exchange, status
 from .outside.site import KEY
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["config", "environment", "tls"])
 def test_it_works_behind_a_companys_proxy(world, another, way):
     url = "https://me:p%40ss@api.test:3129" if way == "tls" else "http://me:p%40ss@api.test:3128"

@@ -214,6 +214,7 @@ def test_an_oauth_token_is_fetched_kept_and_fetched_again(keyed, world):
     assert "401, invalid_client" in said and "wrong secret" not in said
 
 
+@pytest.mark.slow
 def test_a_refresh_token_that_is_good_once_is_stored_anew(world, another):
     home = another()
     with world.serving(home):

@@ -41,7 +41,6 @@ def ask(host, port):
 """
 
 
-@pytest.mark.core
 def test_udp_is_refused_at_once_unless_a_rule_allows_it(make, engine):
     box = make("public", "udp://api.test:7002", "udp://six.test", "udp://[2001:db8::10]:7002")
     calls = 'ask("api.test", 7002), ask("six.test", 7002), ask("api.test", 443)'

@@ -21,7 +21,6 @@ def work(engine, openssh):
     return Sandbox.create(name="work", network="none", env={"FROM": "the sandbox"})
 
 
-@pytest.mark.core
 def test_ssh_scp_sftp_and_rsync_work_with_no_ssh_server_in_the_image(work, openssh, tmp_path):
     assert work.run("find /usr /etc -name 'sshd*' -o -name sftp-server -type f").stdout == ""
     (tmp_path / "tree/deep").mkdir(parents=True)

@@ -33,7 +33,6 @@ def _as_its_client(url, _never_the_users_own_server, monkeypatch):
     delete_all()
 
 
-@pytest.mark.core
 @pytest.mark.parametrize("engine", ["gvisor", "microvm"])
 def test_an_ordinary_user_can_run_fork_and_save(engine, monkeypatch):
     monkeypatch.setenv("CLOCHE_ENGINE", engine)

@@ -141,6 +141,7 @@ def test_a_server_killed_at_any_moment_keeps_what_it_acknowledged(engine, instal
     assert installation.leftovers(seen) == []
 
 
+@pytest.mark.slow
 def test_given_input_arrives_once_in_a_fork_and_after_a_restart(engine, private):
     box, data = Sandbox.create(), os.urandom(2 << 20)
     process = box.start("head -c 300000; until [ -e go ]; do sleep 0.05; done; cat", stdin=data)
@@ -153,6 +154,7 @@ def test_given_input_arrives_once_in_a_fork_and_after_a_restart(engine, private)
     eventually(lambda: not list(private.home.sandboxes.rglob("*.stdin")))
 
 
+@pytest.mark.slow
 def test_a_record_from_a_newer_release_stops_the_server_and_harms_nothing(private):
     box = Sandbox.create()
     private.cli("server", "stop")

@@ -58,6 +58,7 @@ def test_plain_http_off_loopback_and_half_of_tls_are_refused(private):
     assert "c.pem" in private.cli("serve", "--tls-cert=c.pem", "--tls-key=k", code=125).stderr
 
 
+@pytest.mark.slow
 def test_env_points_a_client_here_even_after_a_restart(private):
     env = json.loads(private.cli("env", "native", "--json").stdout)
     assert f"export CLOCHE_URL={env['CLOCHE_URL']}\n" in private.cli("env", "native").stdout

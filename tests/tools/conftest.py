@@ -8,10 +8,11 @@ SCRIPTED = ["python3", "-c", Path(__file__).with_name("scripted_agent.py").read_
 
 
 @pytest.fixture
-def scripted(shared):
+def scripted(shared, monkeypatch):
     """The agent `scripted` is registered. Other agents and secrets go afterwards too."""
     Agent.register("scripted", SCRIPTED)
     yield
+    monkeypatch.setenv("CLOCHE_HOME", str(shared.home.root))
     for each in Agent.definitions():
         if not each.built_in:
             Agent.unregister(each.name)

@@ -165,6 +165,7 @@ def test_with_no_prompt_the_user_gets_the_agent_s_terminal_and_then_the_review(s
     assert (project / "a.txt").read_text() == "typed \x1b[2J\n"
 
 
+@pytest.mark.slow
 @as_root
 def test_a_mounted_project_is_changed_in_place(install, project):
     private = install(f"pool.size = 0\nmounts.writable = [{json.dumps(str(project))}]")
@@ -174,6 +175,7 @@ def test_a_mounted_project_is_changed_in_place(install, project):
     assert (project / "a.txt").read_text() == "1\n"
 
 
+@pytest.mark.slow
 def test_an_agent_is_driven_from_the_command_line(shared):
     box = Sandbox.create().id
     shared.cli("agent", "start", box, "scripted", "--permissions=ask")

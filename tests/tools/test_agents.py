@@ -192,6 +192,7 @@ def test_a_missing_model_key_says_which_secret_to_set():
     assert [it.output for it in events if it.type == "tool_call"][-1] == f"{secret.placeholder}\n"
 
 
+@pytest.mark.slow
 def test_agents_are_registered_for_one_team(private, monkeypatch):
     private.cli("agent", "register", "pi", "--key=K=a.test", "--terminal", "own 'a b'", "own", "-x")
     own = Agent.definition("pi")

@@ -26,6 +26,7 @@ def test_the_datascience_template_starts_with_its_libraries_imported(engine):
     assert draws[0] != draws[1]
 
 
+@pytest.mark.always
 @pytest.mark.anyio
 @pytest.mark.parametrize("transport", TRANSPORTS)
 async def test_a_model_analyses_a_csv_and_gets_a_plot_back(shared, transport):
