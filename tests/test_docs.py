@@ -50,7 +50,7 @@ def test_python_examples_run(private, tmp_path, program):
     run_python(program, tmp_path)
 
 
-@pytest.mark.always
+@pytest.mark.unsampled
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("program", programs("python", ON_MICROVMS))
 def test_python_examples_for_microvms_run(microvm, tmp_path, program):

@@ -78,7 +78,7 @@ def test_a_systemd_unit_runs_and_goes_on_in_a_fork_and_starts_from_files(microvm
     eventually(lambda: Sandbox.get(child.id).end_reason == "agent_exited")
 
 
-@pytest.mark.always
+@pytest.mark.unsampled
 @pytest.mark.timeout(3600)
 def test_a_container_is_built_and_run_and_still_runs_in_a_fork(microvm):
     box = Sandbox.create("docker")
