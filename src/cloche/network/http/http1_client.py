@@ -84,6 +84,8 @@ class Http1Client:
     def _on_answered(self) -> None:
         state = self._wire.state
         is_whole = (state.our_state, state.their_state) == (h11.DONE, h11.DONE)
+        # What came unasked would be taken for the answer to the next request.
+        is_whole &= not state.trailing_data[0]
         if self.is_closed or not is_whole or (self._task and not self._task.done()):
             self.close()
             return
