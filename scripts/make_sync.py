@@ -18,7 +18,7 @@ RENAMES = {
     **{f"Async{name}": name for name in ("Image", "Template", "Volume", "Events", "Webhook")},
     **{f"Async{name}": name for name in ("Ports", "Previews", "Terminal", "Tunnel", "SshKey")},
     **{f"Async{name}": name for name in ("Forward", "Socket", "Context", "Contexts")},
-    **{f"Async{name}": name for name in ("Agent", "Turn")},
+    **{f"Async{name}": name for name in ("Agent", "Turn", "Desktop", "Browser")},
     "AsyncHTTPTransport": "HTTPTransport",
     "_async": "_sync",
     "aclose": "close",

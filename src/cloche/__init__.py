@@ -14,7 +14,9 @@ from cloche.agent_events import (
     TurnResult,
 )
 from cloche.client._async.agent import AsyncAgent, AsyncTurn
+from cloche.client._async.browser import AsyncBrowser
 from cloche.client._async.contexts import AsyncContext, AsyncContexts
+from cloche.client._async.desktop import AsyncDesktop
 from cloche.client._async.events import AsyncEvents, AsyncWebhook
 from cloche.client._async.files import AsyncFiles, AsyncWatch
 from cloche.client._async.image import AsyncImage
@@ -31,7 +33,9 @@ from cloche.client._async.terminal import AsyncTerminal
 from cloche.client._async.tunnel import AsyncTunnel
 from cloche.client._async.volume import AsyncVolume
 from cloche.client._sync.agent import Agent, Turn
+from cloche.client._sync.browser import Browser
 from cloche.client._sync.contexts import Context, Contexts
+from cloche.client._sync.desktop import Desktop
 from cloche.client._sync.events import Events, Webhook
 from cloche.client._sync.files import Files, Watch
 from cloche.client._sync.image import Image
@@ -59,8 +63,11 @@ from cloche.errors import (
     CommandFailedError,
     ConfigError,
     ContextNotFoundError,
+    DesktopFailedError,
+    DesktopRestartedError,
     DiskFullError,
     DownloadError,
+    ElementNotFoundError,
     EngineError,
     FileError,
     GuestError,
@@ -71,8 +78,10 @@ from cloche.errors import (
     LoginRefusedError,
     ModelKeyError,
     NameTakenError,
+    NoDesktopError,
     NotFoundError,
     NotListeningError,
+    PageError,
     PathNotFoundError,
     ProcessNotFoundError,
     ProgramNotFoundError,
@@ -112,9 +121,24 @@ from cloche.results import (
     SshCertificate,
     SshServer,
 )
+from cloche.screens import (
+    AccessibilityNode,
+    AccessibilityTree,
+    ConsoleEntry,
+    Crash,
+    DesktopInfo,
+    Download,
+    Launch,
+    Observation,
+    Recording,
+    Tab,
+    Window,
+)
 from cloche.version import __version__
 
 __all__ = [
+    "AccessibilityNode",
+    "AccessibilityTree",
     "Agent",
     "AgentDefinition",
     "AgentEvent",
@@ -125,8 +149,10 @@ __all__ = [
     "AgentText",
     "AgentUpdate",
     "AsyncAgent",
+    "AsyncBrowser",
     "AsyncContext",
     "AsyncContexts",
+    "AsyncDesktop",
     "AsyncEvents",
     "AsyncFiles",
     "AsyncForward",
@@ -150,6 +176,7 @@ __all__ = [
     "AuthenticationError",
     "BadExportError",
     "BadImageError",
+    "Browser",
     "BuildError",
     "CapacityError",
     "Change",
@@ -158,12 +185,20 @@ __all__ = [
     "CodeError",
     "CommandFailedError",
     "ConfigError",
+    "ConsoleEntry",
     "Context",
     "ContextNotFoundError",
     "Contexts",
+    "Crash",
+    "Desktop",
+    "DesktopFailedError",
+    "DesktopInfo",
+    "DesktopRestartedError",
     "DiskFullError",
     "Display",
+    "Download",
     "DownloadError",
+    "ElementNotFoundError",
     "EngineError",
     "Event",
     "Events",
@@ -179,6 +214,7 @@ __all__ = [
     "ImageNotFoundError",
     "InUseError",
     "InvalidArgumentError",
+    "Launch",
     "LimitError",
     "Link",
     "LoginRefusedError",
@@ -186,9 +222,12 @@ __all__ = [
     "NameTakenError",
     "Network",
     "NetworkEntry",
+    "NoDesktopError",
     "NotFoundError",
     "NotListeningError",
+    "Observation",
     "Output",
+    "PageError",
     "PathNotFoundError",
     "PermissionAnswer",
     "PermissionRequest",
@@ -202,6 +241,7 @@ __all__ = [
     "Pruned",
     "PublishedPort",
     "PullPendingError",
+    "Recording",
     "Result",
     "Sandbox",
     "SandboxEndedError",
@@ -219,6 +259,7 @@ __all__ = [
     "SshKey",
     "SshKeyNotFoundError",
     "SshServer",
+    "Tab",
     "Template",
     "TemplateNotFoundError",
     "TemplateNotReadyError",
@@ -235,6 +276,7 @@ __all__ = [
     "Watch",
     "Webhook",
     "WebhookNotFoundError",
+    "Window",
     "WrongStateError",
     "__version__",
 ]

@@ -257,6 +257,35 @@ class AgentFailedError(ClocheError):
     default_hint = "Mend what its last output says. A prompt, or a restart, starts it again."
 
 
+class NoDesktopError(UnsupportedError):
+    code = "no_desktop"
+    default_hint = (
+        'Create the sandbox with template="desktop" or "browser", or build its image FROM desktop.'
+    )
+
+
+class DesktopFailedError(ClocheError):
+    code, status = "desktop_failed", 502
+    default_hint = "Try again. Check that the sandbox has free memory and disk."
+
+
+class DesktopRestartedError(ClocheError):
+    """The first call after a crash of the X server or of Chromium. The next one works."""
+
+    code, status = "desktop_restarted", 409
+    default_hint = "Look at the screen again, since windows and pages may have changed."
+
+
+class PageError(ClocheError):
+    code, status = "page_failed", 409
+    default_hint = "Take a screenshot, and read the console."
+
+
+class ElementNotFoundError(NotFoundError):
+    code = "element_not_found"
+    default_hint = "The accessibility tree shows what the page has."
+
+
 class CommandFailedError(ClocheError):
     """From check=True. It has the `result` of run(), or the `execution` of run_code()."""
 

@@ -17,7 +17,9 @@ from cloche.api.gate import Gate
 from cloche.api.native import (
     agent_definitions,
     agents,
+    browser,
     code,
+    desktop,
     events,
     files,
     images,
@@ -84,6 +86,8 @@ def make_app(
         files,
         agents,
         agent_definitions,
+        desktop,
+        browser,
         previews,
         ports,
         ssh,

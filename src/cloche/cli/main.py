@@ -9,11 +9,14 @@ from cloche import ClocheError, ProgramNotFoundError, ProgramNotRunnableError, _
 from cloche.cli import (
     agent_runs,
     agents,
+    browser,
     code,
     commands,
     copy,
+    desktop,
     events,
     images,
+    looking,
     mcp,
     network,
     operate,
@@ -40,12 +43,27 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (commands, code, sandboxes, states, copy, previews, ports, ssh, events, mcp, operate):
+for module in (
+    commands,
+    code,
+    sandboxes,
+    states,
+    copy,
+    previews,
+    looking,
+    ports,
+    ssh,
+    events,
+    mcp,
+    operate,
+):
     app.add_typer(module.app)
 app.add_typer(snapshots.app, name="snapshot")
 agents.app.add_typer(agent_runs.app)
 app.add_typer(agents.app, name="agent")
 app.add_typer(code.contexts, name="context")
+app.add_typer(desktop.app, name="desktop")
+app.add_typer(browser.app, name="browser")
 app.add_typer(volumes.app, name="volume")
 app.add_typer(images.app, name="image")
 app.add_typer(templates.app, name="template")

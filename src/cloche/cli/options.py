@@ -13,6 +13,7 @@ from cloche import InvalidArgumentError
 Box = Annotated[str, Argument(help="A sandbox's id or name.")]
 Port = Annotated[int, Argument(metavar="PORT", help="A port inside the sandbox.")]
 Words = Annotated[list[str] | None, Argument(help="The program and its arguments, after --.")]
+ExpiresIn = Annotated[float | None, Option(help="Seconds (default: a day).")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 Image = Annotated[

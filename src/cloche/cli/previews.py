@@ -20,7 +20,7 @@ def url(
     port: flags.Port,
     public: Annotated[bool, Option("--public", help="Open the port to anyone.")] = False,
     path: Annotated[str, Option(help="Where the link leads.")] = "/",
-    expires_in: Annotated[float | None, Option(help="Seconds (default: a day).")] = None,
+    expires_in: flags.ExpiresIn = None,
     wait: Annotated[
         float | None, Option(help="First wait up to this many seconds for a listener.")
     ] = None,

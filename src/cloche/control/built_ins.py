@@ -1,4 +1,4 @@
-"""The built-in images that are layers on the default one, and the built-in template.
+"""The built-in images that are layers on the default one, and the built-in templates.
 
 They need package sources, so each is made for a team when it first asks, as its own would be. A
 team's own image or template of the same name comes first.
@@ -7,7 +7,8 @@ team's own image or template of the same name comes first.
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass, field
 from typing import Any
 
 from cloche.control.access import Caller
@@ -20,13 +21,49 @@ from cloche.control.templates import Templates
 from cloche.errors import SetupError, SetupPendingError
 from cloche.host import agent_code
 from cloche.host.contexts import Code, Contexts
+from cloche.host.desktop.service import Desktop
 from cloche.host.executions import End
 from cloche.host.imaging.news import News
 from cloche.host.sandbox import Sandbox
-from cloche.images.recipes import Layer
+from cloche.host.setup import VIEWER, Need
+from cloche.images.recipes import LAYERS, Layer
 from cloche.system.tasks import Tasks
 
 _MARK = "built-in"
+
+
+async def _run_warm_up(sandbox: Sandbox, layer: Layer) -> None:
+    contexts, code = Contexts(sandbox), Code("warmup", layer.warm_up)
+    async for events in contexts.execute(contexts.named(None, "python"), code):
+        if isinstance(end := events[-1], End) and end.error:
+            raise SetupError(f"the template did not start: {end.error.value[:1000]!r}")
+
+
+async def _bring_up_the_screen(sandbox: Sandbox, layer: Layer) -> None:
+    await Desktop(sandbox).call("session.warm_up")
+
+
+@dataclass(frozen=True)
+class BuiltInTemplate:
+    name: str
+    layer: Layer
+    warm_up: Callable[[Sandbox, Layer], Awaitable[None]]
+    env: dict[str, str] = field(default_factory=dict)
+    needs: tuple[Need, ...] = ()
+
+
+_TEMPLATES = (
+    BuiltInTemplate("datascience", LAYERS["datascience"], _run_warm_up),
+    BuiltInTemplate("desktop", LAYERS["desktop"], _bring_up_the_screen, needs=(VIEWER,)),
+    BuiltInTemplate(
+        "browser", LAYERS["desktop"], _bring_up_the_screen, {"CLOCHE_DESKTOP": "browser"}, (VIEWER,)
+    ),
+)
+
+
+def template_named(text: str) -> BuiltInTemplate | None:
+    name = text.strip().lower().removesuffix(":latest")
+    return next((each for each in _TEMPLATES if each.name == name), None)
 
 
 class _Work(News):
@@ -82,27 +119,26 @@ class BuiltIns:
         return await self._made(caller, f"the image {layer.name!r}", news, build)
 
     async def template(
-        self, caller: Caller, layer: Layer, engine: str | None, news: News | None
+        self, caller: Caller, kind: BuiltInTemplate, engine: str | None, news: News | None
     ) -> Row:
-        """Its Python context has run the layer's warm-up. Each kind of machine has its own."""
-        chosen = self._imaging.host.roster.choose(engine, caller.may_emulate)
-        family, stamp = f"{layer.name}.{chosen.isolation}", [_MARK, layer.digest]
+        """Each kind of machine has its own."""
+        chosen, layer = self._imaging.host.roster.choose(engine, caller.may_emulate), kind.layer
+        family, stamp = f"{kind.name}.{chosen.isolation}", [_MARK, layer.digest]
         stamp.append(agent_code.digest()[:16])
         older = await self._templates.versions(caller, family)
         if current := next((row for row in older if row.start == stamp), None):
             return current
 
         async def warm_up(sandbox: Sandbox) -> list[str]:
-            contexts, code = Contexts(sandbox), Code("warmup", layer.warm_up)
-            async for events in contexts.execute(contexts.named(None, "python"), code):
-                if isinstance(end := events[-1], End) and end.error:
-                    raise SetupError(f"the template did not start: {end.error.value[:1000]!r}")
+            await kind.warm_up(sandbox, layer)
             return stamp
 
         async def make(news: News) -> Row:
             image = (await self.image(caller, layer, news)).name
-            news.progress(f"Starting the template {layer.name}", None)
-            options = SandboxOptions(image=image, engine=chosen.name)
+            for need in kind.needs:
+                await self._imaging.host.setup.provide(need, news.progress)
+            news.progress(f"Starting the template {kind.name}", None)
+            options = SandboxOptions(image=image, engine=chosen.name, env=kind.env)
             made = await self._templates.prepared(
                 Request(caller, None, stamp), family, options, warm_up
             )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from cloche.control.access import Caller
-from cloche.control.built_ins import BuiltIns
+from cloche.control.built_ins import BuiltIns, template_named
 from cloche.control.images import layer_named, recipe_named
 from cloche.control.imaging import Imaging
 from cloche.control.options import SandboxOptions
@@ -61,6 +61,8 @@ class Origins:
                 return self._of(template, order, options)
             if layer := layer_named(name):
                 image = await self._built_ins.image(caller, layer, news)
+            elif template_named(name):
+                return self._of(await self._template(caller, name, options, news), order, options)
             elif news is None:
                 raise PullPendingError(f"this server has yet to pull {name!r}")
             else:
@@ -70,9 +72,8 @@ class Origins:
     async def _template(
         self, caller: Caller, name: str, options: SandboxOptions, news: News | None
     ) -> Row:
-        layer = layer_named(name)
-        if layer and layer.warm_up and not await self._templates.versions(caller, name):
-            return await self._built_ins.template(caller, layer, options.engine, news)
+        if (kind := template_named(name)) and not await self._templates.versions(caller, name):
+            return await self._built_ins.template(caller, kind, options.engine, news)
         return await self._templates.find(caller, name)
 
     def _of(self, template: Row, order: Order, options: SandboxOptions) -> Origin:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import enum
 import math
 import secrets
 import time
@@ -22,6 +23,15 @@ from cloche.system.tasks import to_its_end
 
 MAX_PREVIEWS, MAX_REVOKED = 256, 1000
 _TABLE, _SWITCHES = schema.previews, ("public", "as_localhost", "service_workers")
+
+
+class Station(enum.IntEnum):
+    """Links to the screen and the browser are those of previews, with numbers that no port has."""
+
+    WATCH, CONTROL, DEVTOOLS = 70_001, 70_002, 70_003
+
+
+STATIONS = frozenset(Station)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +54,8 @@ class Previews:
             self._rows.setdefault(row.sandbox_id, {})[row.port] = row
 
     def of(self, sandbox_id: str) -> list[Row]:
-        return sorted(self._rows.get(sandbox_id, {}).values(), key=lambda row: row.port)
+        rows = sorted(self._rows.get(sandbox_id, {}).items())
+        return [row for port, row in rows if port not in STATIONS]
 
     def find(self, sandbox_id: str, port: int) -> Row | None:
         return self._rows.get(sandbox_id, {}).get(port)
@@ -53,7 +64,7 @@ class Previews:
         """Private, unless it is or has been made public."""
         async with self._changing:
             if not (row := self.find(sandbox.id, port)):
-                if len(self._rows.get(sandbox.id, ())) >= MAX_PREVIEWS:
+                if port not in STATIONS and len(self.of(sandbox.id)) >= MAX_PREVIEWS:
                     hint = "Close some, with `cloche preview rm`."
                     raise LimitError(f"the sandbox has {MAX_PREVIEWS} previews", hint)
                 own = {"sandbox_id": sandbox.id, "port": port, "team_id": sandbox.team_id}

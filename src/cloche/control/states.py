@@ -189,7 +189,8 @@ class States:
             if quiet_for and sandbox.quiet_for() < quiet_for:
                 return
             patience = _WHILE_OTHERS_WAIT if reason in _OTHERS_WAIT else None
-            if not await self._host.resting.pause(sandbox, reason, earlier, patience) and patience:
+            has_files = await self._host.resting.pause(sandbox, reason, earlier, patience, stop)
+            if patience and not has_files:
                 return
         try:
             await self._volumes.hand_back(sandbox.id)

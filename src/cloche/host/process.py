@@ -36,7 +36,7 @@ class ProcessInfo(BaseModel):
 class Service(BaseModel):
     """What it takes to start one of the agent's own programs again: see services.py."""
 
-    kind: Literal["code", "agent"]
+    kind: Literal["code", "agent", "desktop"]
     name: str
     variant: str = Field(description="A language, or a coding agent's name.")
     cwd: str | None = None

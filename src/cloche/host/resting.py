@@ -17,6 +17,7 @@ from pathlib import Path
 from cloche.errors import ClocheError, DiskFullError, EngineError, SnapshotUnusableError
 from cloche.host.capacity import Capacity
 from cloche.host.commands import Interrupted
+from cloche.host.desktop.service import Desktop
 from cloche.host.guest import Guest, destroyed_after
 from cloche.host.layers import export_files
 from cloche.host.makeup import Makeup
@@ -58,7 +59,12 @@ class Resting:
             await sandbox.tidy()
 
     async def pause(
-        self, sandbox: Sandbox, reason: str, earlier: Sequence[str], patience: float | None
+        self,
+        sandbox: Sandbox,
+        reason: str,
+        earlier: Sequence[str],
+        patience: float | None,
+        will_stop: bool = False,
     ) -> bool:
         """Its memory holds its files. They are saved beside it, if that can be done, as a way out.
 
@@ -67,6 +73,7 @@ class Resting:
         """
         self._capacity.check_disk()
         async with self._changing(sandbox), contextlib.AsyncExitStack() as afterwards:
+            await Desktop(sandbox).keep_profile(whole=will_stop)
             before = await self._snapshots.earlier_than(sandbox, earlier)
             about = await self._saves.describe(sandbox.record)
             async with self._saves.draft() as draft, sandbox.checkpoint(draft):

@@ -15,6 +15,7 @@ from cloche.images import engine_builds
 from cloche.images.assets import Assets
 from cloche.images.building import build_image, fetch_packer
 from cloche.images.recipes import Recipe
+from cloche.images.viewer import fetch_viewer
 from cloche.images.workshop import Report, Workshop, workshop
 from cloche.system.tasks import Tasks
 
@@ -26,6 +27,10 @@ class Need:
     engine: Engine | None
     recipe: Recipe | None
     packs: bool = False
+    viewer: bool = False
+
+
+VIEWER = Need(None, None, viewer=True)
 
 
 class Setup:
@@ -41,7 +46,8 @@ class Setup:
             return False
         lacks_image = bool(need.recipe and not self._assets.built(need.recipe))
         lacks_engine = bool(need.engine and not self._assets.fetched(need.engine.name))
-        return lacks_image or lacks_engine or (need.packs and not self._assets.packer.exists())
+        tools = [self._assets.packer] * need.packs + [self._assets.viewer] * need.viewer
+        return lacks_image or lacks_engine or not all(each.exists() for each in tools)
 
     async def ready(self, need: Need) -> tuple[str, str | None]:
         """The digests of the engine's build, and of the image."""
@@ -77,6 +83,8 @@ class Setup:
     async def _make(self, need: Need, shop: Workshop, settings: Config) -> None:
         if need.engine:
             await engine_builds.fetch(shop, need.engine.name)
+        if need.viewer:
+            await fetch_viewer(shop)
         if need.packs:
             await fetch_packer(shop)
         if need.recipe and not self._assets.built(need.recipe):

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cloche.host.desktop.service import Desktop
 from cloche.host.sandbox import MEMORY, PROCESSES, Sandbox
 from cloche.host.saves import MANIFEST, Manifest, Saves, is_packed, pack_memory
 from cloche.host.unpacked import Unpacked
@@ -45,6 +46,7 @@ class Snapshots:
 
     async def take(self, sandbox: Sandbox, target: Path, wish: Wish) -> Manifest:
         """Of a running sandbox. Files are read from a clone, and the source goes on meanwhile."""
+        await Desktop(sandbox).keep_profile(whole=not wish.memory)
         earlier = await self.earlier_than(sandbox, wish.earlier)
         await sandbox.make_durable()
         async with self.saves.draft() as draft, self.saves.draft() as aside:

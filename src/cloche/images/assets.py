@@ -22,7 +22,7 @@ class Pointer(Record):
 class Assets:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.packer = root / "erofs-utils"
+        self.packer, self.viewer = root / "erofs-utils", root / "novnc"
         self.builds = {"gvisor": root / "runsc", "microvm": root / "microvm"}
 
     def image(self, digest: str) -> Path:

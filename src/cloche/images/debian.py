@@ -88,6 +88,11 @@ class Debian:
         options = ("--download-only", "--yes", "-oAPT::Status-Fd=1")
         await self._apt("install", *options, *packages, on_line=on_line)
 
+    async def fetch_alone(self, package: str, folder: Path) -> Path:
+        """Without what it depends on."""
+        await self._apt("download", package, cwd=folder)
+        return next(folder.glob(f"{package}_*.deb"))
+
     async def files(self, packages: Sequence[str]) -> list[Path]:
         """Where fetch() leaves these packages and their dependencies."""
         nowhere = f"-oDir::Cache::archives={self._folder / 'empty'}"
@@ -95,12 +100,15 @@ class Debian:
         names = [line.split()[1] for line in listing.splitlines() if line.startswith("'")]
         return [self._folder / "archives" / name for name in names]
 
-    async def _apt(self, *words: str, on_line: Callable[[str], None] | None = None) -> str:
+    async def _apt(
+        self, *words: str, on_line: Callable[[str], None] | None = None, cwd: Path | None = None
+    ) -> str:
         return await run_program(
             ["apt-get", *words],
             deadline=4 * 3600,
             env={"APT_CONFIG": str(self._folder / "apt.conf")},
             on_line=on_line,
+            cwd=cwd,
             dies_with_us=True,
         )
 

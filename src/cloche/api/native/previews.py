@@ -14,7 +14,8 @@ from cloche.errors import InvalidArgumentError
 
 router = APIRouter(prefix="/v1", tags=["previews"])
 _OF_A_SANDBOX = "/sandboxes/{sandbox}/previews"
-_DAY = 86_400
+DAY = 86_400
+Lifetime = Annotated[float, Field(gt=0, le=366 * DAY, description="Seconds.")]
 UrlPath = Annotated[str, Field(max_length=8192, description="With any query and fragment.")]
 
 
@@ -38,7 +39,7 @@ class PreviewChanges(Strict):
 
 
 class LinkOptions(Strict):
-    expires_in: float = Field(_DAY, gt=0, le=366 * _DAY, description="Seconds.")
+    expires_in: Lifetime = DAY
     path: UrlPath = "/"
     public: bool = Field(False, description="Make the preview public, and give no token.")
 

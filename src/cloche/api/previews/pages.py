@@ -92,6 +92,11 @@ def not_a_path() -> Notice:
     return Notice(400, "invalid_argument", "This is not a proxy", "Ask for a path, such as /.")
 
 
+def not_a_websocket() -> Notice:
+    advice = "Give it to Playwright's connect_over_cdp(), or to Puppeteer as browserWSEndpoint."
+    return Notice(400, "invalid_argument", "This address takes a WebSocket", advice)
+
+
 def not_listening(port: int) -> Notice:
     advice = "Start the server in the sandbox. This page tries again by itself."
     return Notice(502, "not_listening", f"Nothing is listening on port {port} yet", advice, 2)

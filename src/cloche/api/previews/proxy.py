@@ -8,10 +8,12 @@ from contextlib import AbstractContextManager
 
 from cloche.api.previews import credentials, pages, rewriting
 from cloche.api.previews.credentials import Credentials
+from cloche.api.previews.live.stations import Stations
 from cloche.api.previews.site import Site
 from cloche.api.previews.upstream import Upstream
 from cloche.control.access import Caller
 from cloche.control.plane import ControlPlane
+from cloche.control.previews import STATIONS
 from cloche.control.store import Row
 from cloche.control.tokens import Token
 from cloche.errors import ClocheError, LimitError
@@ -31,6 +33,7 @@ class Proxy:
         self._plane, self._site, self._peer, self._admitted = plane, site, peer, admitted
         self._settings = plane.host.config.previews
         self._upstream = Upstream(self._settings.stall_timeout)
+        self._stations = Stations(plane, admitted)
 
     def close(self) -> None:
         self._upstream.close()
@@ -53,7 +56,11 @@ class Proxy:
             raise pages.not_a_path()
         given = credentials.take_credentials(request)
         host = (request.headers.get(b"host") or b"").decode("latin-1").lower()
-        origin, row = f"{self._site.scheme}://{host}", self._preview(host, given)
+        if not (named := self._named(host, given)) or named[1] in STATIONS:
+            return await self._stations.respond(request, given.link + given.header, until_sent)
+        if not (row := self._plane.previews.find(*named)):
+            raise _private(given)
+        origin = f"{self._site.scheme}://{host}"
         link = self._valid(row, given.link)
         token = link or self._valid(row, given.header) or self._cookie(row, request, given, origin)
         if not (token or row.public):
@@ -71,15 +78,13 @@ class Proxy:
             credentials.set_cookie(response.headers, request, self._site.scheme, link)
         return response
 
-    def _preview(self, host: str, given: Credentials) -> Row:
+    def _named(self, host: str, given: Credentials) -> tuple[str, int] | None:
         """A page can't add the header to a navigation, so no app gets to run on another name."""
-        if not (named := self._site.named_by(host)):
-            if not (token := Token.parse(given.header[0]) if given.header else None):
-                raise _private(given) if given.header else pages.no_preview()
-            named = token.sandbox_id, token.port
-        if not (row := self._plane.previews.find(*named)):
+        if (named := self._site.named_by(host)) or not given.header:
+            return named
+        if not (token := Token.parse(given.header[0])):
             raise _private(given)
-        return row
+        return token.sandbox_id, token.port
 
     def _valid(self, row: Row, texts: list[str]) -> Token | None:
         tokens = filter(None, map(Token.parse, texts))

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from cloche.control.previews import Station
 from cloche.control.tokens import NAME, Token
 
 PARAMETER, HEADER = "cloche_token", "Cloche-Token"
@@ -39,6 +40,15 @@ class Site:
             place += f"{'&' if '?' in place else '?'}{PARAMETER}={token}"
         rest = mark + quote(fragment, _AS_THEY_ARE, errors="replace")
         return self.origin(sandbox_id, port) + place + rest
+
+    def station_url(self, token: Token) -> str:
+        base = self.base_url(token.sandbox_id, token.port)
+        place = (
+            f"ws{base.removeprefix('http')}/cdp"
+            if token.port == Station.DEVTOOLS
+            else f"{base}/screen"
+        )
+        return f"{place}?{PARAMETER}={token}"
 
     def named_by(self, host: str) -> tuple[str, int] | None:
         """The sandbox's id and the port, from a Host header or a TLS name."""

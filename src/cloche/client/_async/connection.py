@@ -108,6 +108,10 @@ class AsyncConnection:
         except (ValueError, TypeError):
             raise messages.error_of(response) from None
 
+    async def read(self, path: str, /, **query: object) -> bytes:
+        async with self.open("GET", path, query=query) as response:
+            return await response.aread()
+
     async def delete(self, path: str, already_gone: type[ClocheError], **query: object) -> None:
         with contextlib.suppress(already_gone), AsyncRunner.shielded():
             await self.call("DELETE", path, query=query)

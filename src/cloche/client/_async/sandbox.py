@@ -10,8 +10,10 @@ from typing import Any, Literal
 from cloche.client._async import contexts, events, providing
 from cloche.client._async import process as commands
 from cloche.client._async.agent import AsyncAgent
+from cloche.client._async.browser import AsyncBrowser
 from cloche.client._async.connection import AsyncConnection
 from cloche.client._async.contexts import AsyncContext, AsyncContexts, OnOutput, OnResult
+from cloche.client._async.desktop import AsyncDesktop
 from cloche.client._async.files import AnyPath, AsyncFiles
 from cloche.client._async.image import AsyncImage
 from cloche.client._async.network import AsyncNetwork
@@ -44,7 +46,9 @@ class AsyncSandbox:
 
     def __init__(self, connection: AsyncConnection, info: Json) -> None:
         self._connection, self._path = connection, f"{_ALL}/{info['id']}"
+        self.browser = AsyncBrowser(connection, self._path)
         self.contexts = AsyncContexts(connection, self._path)
+        self.desktop = AsyncDesktop(connection, self._path)
         self.files = AsyncFiles(connection, self._path)
         self.network = AsyncNetwork(connection, self._path)
         self.ports = AsyncPorts(connection, self._path)

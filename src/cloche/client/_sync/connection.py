@@ -109,6 +109,10 @@ class Connection:
         except (ValueError, TypeError):
             raise messages.error_of(response) from None
 
+    def read(self, path: str, /, **query: object) -> bytes:
+        with self.open("GET", path, query=query) as response:
+            return response.read()
+
     def delete(self, path: str, already_gone: type[ClocheError], **query: object) -> None:
         with contextlib.suppress(already_gone), SyncRunner.shielded():
             self.call("DELETE", path, query=query)

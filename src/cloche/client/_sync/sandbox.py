@@ -11,8 +11,10 @@ from typing import Any, Literal
 from cloche.client._sync import contexts, events, providing
 from cloche.client._sync import process as commands
 from cloche.client._sync.agent import Agent
+from cloche.client._sync.browser import Browser
 from cloche.client._sync.connection import Connection
 from cloche.client._sync.contexts import Context, Contexts, OnOutput, OnResult
+from cloche.client._sync.desktop import Desktop
 from cloche.client._sync.files import AnyPath, Files
 from cloche.client._sync.image import Image
 from cloche.client._sync.network import Network
@@ -45,7 +47,9 @@ class Sandbox:
 
     def __init__(self, connection: Connection, info: Json) -> None:
         self._connection, self._path = connection, f"{_ALL}/{info['id']}"
+        self.browser = Browser(connection, self._path)
         self.contexts = Contexts(connection, self._path)
+        self.desktop = Desktop(connection, self._path)
         self.files = Files(connection, self._path)
         self.network = Network(connection, self._path)
         self.ports = Ports(connection, self._path)

@@ -17,7 +17,9 @@ _BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 # update-ca-certificates takes this into the bundle that it makes.
 _ADDED = "/usr/local/share/ca-certificates/cloche.crt"
 _SUDOERS = "/etc/sudoers.d/cloche-trust"
-OWN = (_ADDED, _SUDOERS)
+# Chromium reads no bundle. It is told only where it has been installed.
+_CHROMIUM = "/etc/chromium/policies/managed/cloche-trust.json"
+OWN = (_ADDED, _SUDOERS, _CHROMIUM)
 _END = "-----END CERTIFICATE-----"
 _FIRST_LINE, _LAST_LINE = "# Cloche's, from here\n", "# Cloche's, to here\n"
 TRUST_VARIABLES = {
@@ -49,6 +51,9 @@ def furnish(stream: Stream, request: Message, catcher: Catcher) -> Message:
         *((path, _with_part(path, part)) for path, part in given["settings"].items()),
     ):
         _put(path, text)
+    if os.path.isdir("/etc/chromium"):
+        bodies = ("".join(each.splitlines()[1:-1]) for each in _certificates(_ADDED))
+        _put(_CHROMIUM, frames.pack({"CACertificates": list(bodies)}).decode())
     _last[:], _shared[:] = [request["digest"]], given["settings"]
     return {}
 

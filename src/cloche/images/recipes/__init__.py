@@ -35,7 +35,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Layer:
-    """What is added to the default image. With a `warm_up`, in Python, it is a template too."""
+    """What is added to the default image. Its template runs any `warm_up`, in Python."""
 
     name: str
 
@@ -53,7 +53,7 @@ class Layer:
         return hashlib.sha256(parts.encode()).hexdigest()[:16]
 
 
-LAYERS = {name: Layer(name) for name in ("datascience", "agents")}
+LAYERS = {name: Layer(name) for name in ("datascience", "agents", "desktop")}
 DEFAULT = Recipe("default", ("default",))
 RECIPES = {
     each.name: each for each in (DEFAULT, Recipe("docker", ("default", "docker"), "systemd"))

@@ -16,7 +16,8 @@ async def create_sandbox(ctx: Context, environment: str = "") -> str:
     """Make a new Linux sandbox, and get its id. It lasts until you delete it.
 
     `default` is Debian with Python, Node, git and compilers. `datascience` has numpy, pandas and
-    matplotlib imported in run_code, as np, pd and plt. Each may take minutes the first time.
+    matplotlib imported in run_code, as np, pd and plt. `browser` has a screen with Chromium on it,
+    and `desktop` has a panel with other programs too. Each may take minutes the first time.
     """
     steps: list[str] = []
 

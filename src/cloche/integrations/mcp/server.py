@@ -14,7 +14,7 @@ from mcp.types import ToolAnnotations
 from starlette.types import Receive, Scope, Send
 
 from cloche.errors import ClocheError
-from cloche.integrations.mcp import files, machines, running
+from cloche.integrations.mcp import browser, desktop, files, machines, running
 from cloche.integrations.mcp.replies import sendable
 from cloche.integrations.mcp.workspace import Workspace, current
 from cloche.version import __version__
@@ -40,6 +40,18 @@ _TOOLS: dict[Tool, ToolAnnotations] = {
     files.edit_file: _DESTROYS,
     files.list_files: _READS,
     running.preview_url: _ADDS,
+    desktop.computer: _RUNS,
+    desktop.launch_app: _RUNS,
+    desktop.list_windows: _ADDS,
+    desktop.live_view: _ADDS,
+    browser.browser_goto: _RUNS,
+    browser.browser_read: _READS,
+    browser.browser_screenshot: _READS,
+    browser.browser_click: _RUNS,
+    browser.browser_fill: _RUNS,
+    browser.browser_evaluate: _RUNS,
+    browser.browser_dialog: _RUNS,
+    browser.browser_tabs: _DESTROYS,
     machines.snapshot: _ADDS,
     machines.fork: _ADDS,
     machines.diff: _READS,

@@ -31,7 +31,8 @@ class Settings:
         """What each starts from. The first is the default."""
         offered = {name: {"template": name} for name in self.templates}
         offered |= {name: {"image": name} for name in self.images}
-        built_in = {"default": {"image": "default"}, "datascience": {"template": "datascience"}}
+        built_in = {"default": {"image": "default"}}
+        built_in |= {name: {"template": name} for name in ("datascience", "browser", "desktop")}
         return offered | {name: it for name, it in built_in.items() if name not in offered}
 
     def for_a_create(self) -> dict[str, object]:

@@ -1,0 +1,1 @@
+"""The screen and the browser of an image that has them."""

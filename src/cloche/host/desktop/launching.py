@@ -1,0 +1,41 @@
+"""Starts a program on the screen, as an ordinary command, and waits for its window."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from dataclasses import replace
+
+from cloche.errors import ProgramNotFoundError, ProgramNotRunnableError
+from cloche.host.commands import CommandSpec
+from cloche.host.desktop.replies import Items, Window
+from cloche.host.desktop.service import Desktop
+from cloche.host.process import Process
+from cloche.host.sandbox import Sandbox
+from cloche.host.services import how_it_ended
+
+# One that ends well may have handed its work to a program that was running.
+_POLL, _AFTER_ITS_END, _NOT_FOUND = 0.05, 1, 127
+
+
+async def launch(
+    sandbox: Sandbox, process_id: str, spec: CommandSpec, wait: float
+) -> tuple[Process, Window | None]:
+    async def windows() -> list[Window]:
+        return (await Desktop(sandbox).ask(Items[Window], "desktop.windows")).items
+
+    known = {each.id for each in await windows()}
+    spec = replace(spec, env={"DISPLAY": ":0"} | spec.env)
+    process, give_up = await sandbox.commands.start(process_id, spec), time.monotonic() + wait
+    while time.monotonic() < give_up:
+        await asyncio.sleep(_POLL)
+        for window in (each for each in await windows() if each.id not in known):
+            return process, window
+        if process.finished.is_set():
+            if code := process.info().exit_code:
+                kind = ProgramNotFoundError if code == _NOT_FOUND else ProgramNotRunnableError
+                cause, last_words = await how_it_ended(process)
+                message = f"the program opened no window: {cause}. {last_words}".strip()
+                raise kind(message, "Check the command, and install what it lacks.")
+            give_up = min(give_up, time.monotonic() + _AFTER_ITS_END)
+    return process, None
