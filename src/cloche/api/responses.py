@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Mapping, Sequence
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field
@@ -43,6 +43,17 @@ async def lines(events: AsyncGenerator[dict[str, object]]) -> AsyncGenerator[byt
     async with contextlib.aclosing(events):
         async for event in events:
             yield line(event)
+
+
+async def batched_lines(
+    batches: AsyncGenerator[Sequence[BaseModel]], at_once: bool = False
+) -> AsyncGenerator[bytes]:
+    """`at_once` sends the response's head before there is any event."""
+    async with contextlib.aclosing(batches):
+        if at_once:
+            yield b""
+        async for events in batches:
+            yield b"".join(line(dict(event)) for event in events)
 
 
 def answer(content: object, status: int = 200) -> Response:

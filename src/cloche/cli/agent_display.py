@@ -61,15 +61,15 @@ class Narrator:
         return []
 
 
-def follow(agent: Agent, turn: Turn, narrator: Narrator) -> TurnEnd | None:
-    """Ctrl-C cancels the turn, and a second leaves it. A terminal gets the agent's requests."""
+def follow(agent: Agent, turn: Turn, narrator: Narrator, asks: bool = True) -> TurnEnd | None:
+    """Ctrl-C cancels the turn, and a second leaves it. `asks` puts requests to the user."""
     offset, is_cancelled, end = None, False, None
     while True:
         try:
             for event in turn.events(offset):
                 offset, end = event.offset, event if isinstance(event, TurnEnd) else end
                 narrator.tell(event)
-                if isinstance(event, PermissionRequest):
+                if asks and isinstance(event, PermissionRequest):
                     _put_to_the_user(agent, event)
             return end
         except KeyboardInterrupt:

@@ -121,7 +121,7 @@ def apply_(
         if not yes:
             review.show(proposal)
         is_wanted = yes or review.ask(f"Apply this to {project.folder}? [y/N]") in ("y", "yes")
-        if not (is_wanted and review.apply(project, proposal)):
+        if not (is_wanted and review.apply(proposal)):
             raise typer.Exit(1)
     if proposal.holds_more:
         note(f"kept {box.id} for what was left out: `cloche agent discard` deletes it")

@@ -63,48 +63,39 @@ async def describe(process: Process) -> AgentInfo:
     )
 
 
-class Agents:
+class Agents(Services):
     def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox, self._services = sandbox, Services(sandbox, "agent")
+        super().__init__(sandbox, "agent")
 
-    def all(self) -> dict[str, Process]:
-        return {name: commands[-1] for name, commands in sorted(self._services.by_name().items())}
-
-    def _commands(self, name: str) -> list[Process]:
-        if found := self._services.by_name().get(name):
-            return found
-        raise AgentNotFoundError(f"no agent {name[:80]!r} has been started in the sandbox")
-
-    def find(self, name: str) -> Process:
-        return self._commands(name)[-1]
+    def _missing(self, name: str) -> AgentNotFoundError:
+        return AgentNotFoundError(f"no agent {name!r} has been started in the sandbox")
 
     async def ready(self, agent: Service) -> Process:
         """One that has ended is started again, and asked to take up its session."""
-        while not (process := await self._services.running(agent.name)):
+        while not (process := await self.running(agent.name)):
             settings = agent.settings | {"base": 0}
             if last := self.all().get(agent.name):
                 session = (await state_of(last)).session_id or agent.settings.get("session_id")
                 settings |= {"base": base_after(last), "session_id": session}
             if self.all().get(agent.name) is last:
-                process = await self._services.start(
-                    agent.model_copy(update={"settings": settings})
-                )
+                process = await self.start(agent.model_copy(update={"settings": settings}))
                 break
         try:
-            await self.ask(process, secrets.token_hex(8), "greet")
+            if not (await state_of(process)).session_id or process.finished.is_set():
+                await self.ask(process, secrets.token_hex(8), "greet")
         except AgentFailedError:
             if (
                 process.id in self._sandbox.journal.processes
                 and not (await state_of(process)).session_id
             ):
-                await self._services.delete([process])
+                await self.delete([process])
             raise
         return process
 
     async def ask(self, process: Process, key: str, op: str, **fields: str) -> TurnInfo:
         """A repeated `key` is a retry."""
         start = process.log.end
-        await self._services.send(process, op=op, id=key, **fields)
+        await self.send(process, op=op, id=key, **fields)
         async with contextlib.aclosing(lines_of(process, b"=", start, True)) as batches:
             async for lines in batches:
                 for line in (each for each in lines if each.body):
@@ -123,7 +114,7 @@ class Agents:
         self, name: str, offset: int, follow: bool, turn: str | None
     ) -> AsyncGenerator[list[Event]]:
         """It follows until the turn ends, or with no turn, until the agent does."""
-        commands = self._commands(name)
+        commands = self.commands(name)
         if turn and follow:
             follow = turn in (await state_of(commands[-1])).turns
         for process in commands:
@@ -133,12 +124,6 @@ class Agents:
                         yield ours
                     if turn and any(each.type == "turn_end" for each in ours):
                         return
-
-    async def kill(self, name: str) -> None:
-        await self._services.kill(self._commands(name))
-
-    async def delete(self, name: str) -> None:
-        await self._services.delete(self._commands(name))
 
 
 def _concerns(event: Event, turn: str | None) -> bool:

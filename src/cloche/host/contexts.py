@@ -57,25 +57,17 @@ async def describe(process: Process) -> ContextInfo:
     )
 
 
-class Contexts:
+class Contexts(Services):
     def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox, self._services = sandbox, Services(sandbox, "code")
+        super().__init__(sandbox, "code")
 
-    def all(self) -> list[Process]:
-        return [commands[-1] for _, commands in sorted(self._services.by_name().items())]
-
-    def _commands(self, name: str) -> list[Process]:
-        if found := self._services.by_name().get(name):
-            return found
-        raise ContextNotFoundError(f"the sandbox has no context {name[:80]!r}")
-
-    def find(self, name: str) -> Process:
-        return self._commands(name)[-1]
+    def _missing(self, name: str) -> NotFoundError:
+        return ContextNotFoundError(f"the sandbox has no context {name!r}")
 
     def named(self, name: str | None, language: str | None) -> Service:
         """The one that exists, or else one to make. Each language has one of its own name."""
         name = name or language or "python"
-        if not (found := self._services.by_name().get(name)):
+        if not (found := self.by_name().get(name)):
             is_default = name in ("javascript", "shell")
             return Service(
                 kind="code", name=name, variant=language or (name if is_default else "python")
@@ -86,7 +78,7 @@ class Contexts:
 
     async def create(self, wanted: Service) -> Process:
         """Returns when it is ready. One that is the same already is left as it is."""
-        found = self._services.by_name().get(wanted.name)
+        found = self.by_name().get(wanted.name)
         if found and service_of(found[-1]) != wanted:
             raise NameTakenError(f"the sandbox has another context named {wanted.name!r}")
         async for _ in self.execute(wanted, Code(secrets.token_hex(8), None)):
@@ -100,7 +92,7 @@ class Contexts:
             process, is_new, restart_reason = await self._running(context)
             offset, env = process.log.end, self._sandbox.env() | context.env
             request = {"id": code.id, "code": code.text, "timeout": code.timeout, "env": env}
-            await self._services.send(process, op="run", restart_reason=restart_reason, **request)
+            await self.send(process, op="run", restart_reason=restart_reason, **request)
             try:
                 async with contextlib.aclosing(events_of(process, code.id, offset)) as batches:
                     async for events in batches:
@@ -120,15 +112,15 @@ class Contexts:
 
     async def _running(self, context: Service) -> tuple[Process, bool, str | None]:
         """Its command, whether that is new, and what became of the one before."""
-        if process := await self._services.running(context.name):
+        if process := await self.running(context.name):
             return process, False, None
-        earlier = self._services.by_name().get(context.name)
-        process = await self._services.start(context)
+        earlier = self.by_name().get(context.name)
+        process = await self.start(context)
         return process, True, await end_detail(earlier[-1]) if earlier else None
 
     async def replay(self, name: str, execution_id: str) -> AsyncGenerator[list[Event]]:
         """From its beginning, and on to its end."""
-        for process in reversed(self._commands(name)):
+        for process in reversed(self.commands(name)):
             if (offset := await offset_of(process, execution_id)) is not None:
                 async with contextlib.aclosing(events_of(process, execution_id, offset)) as batches:
                     async for events in batches:
@@ -138,12 +130,9 @@ class Contexts:
         raise NotFoundError(message, "Run the code again.")
 
     async def interrupt(self, name: str) -> None:
-        await self._services.send(self.find(name), op="interrupt")
+        await self.send(self.find(name), op="interrupt")
 
     async def restart(self, name: str) -> Process:
         context = service_of(self.find(name))
-        await self._services.kill(self._commands(name))
+        await self.kill(self.commands(name))
         return await self.create(context)
-
-    async def delete(self, name: str) -> None:
-        await self._services.delete(self._commands(name))

@@ -15,7 +15,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from typing import Any
 
-from cloche.errors import GuestError, LimitError, WrongStateError
+from cloche.errors import GuestError, LimitError, NotFoundError, WrongStateError
 from cloche.host.commands import CommandSpec
 from cloche.host.process import Chunk, Process, Service
 from cloche.host.replies import printable
@@ -57,6 +57,20 @@ class Services:
 
     def __init__(self, sandbox: Sandbox, kind: str) -> None:
         self._sandbox, self._kind = sandbox, kind
+
+    def all(self) -> dict[str, Process]:
+        return {name: commands[-1] for name, commands in sorted(self.by_name().items())}
+
+    def commands(self, name: str) -> list[Process]:
+        if found := self.by_name().get(name):
+            return found
+        raise self._missing(name[:80])
+
+    def _missing(self, name: str) -> NotFoundError:
+        return NotFoundError(f"the sandbox has no {self._kind} {name!r}")
+
+    def find(self, name: str) -> Process:
+        return self.commands(name)[-1]
 
     def by_name(self) -> dict[str, list[Process]]:
         """Each one's commands. The last is the one that runs, or else the latest."""

@@ -1,7 +1,5 @@
 """Routes that drive the coding agents in a sandbox."""
 
-import contextlib
-from collections.abc import AsyncGenerator
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Path, Query, Request, Response
@@ -17,13 +15,12 @@ from cloche.api.native.context import (
     sandbox_of,
     streams,
 )
-from cloche.api.responses import Streamed, answer, line, while_connected
+from cloche.api.responses import Streamed, answer, batched_lines, while_connected
 from cloche.control import ids
 from cloche.control.agent_definitions import Key, Options
 from cloche.control.options import Environment, Name, Strict, SystemText
 from cloche.errors import NameTakenError
 from cloche.host.activity import AWAITING
-from cloche.host.agent_events import Event
 from cloche.host.agents import AgentInfo, Agents, TurnInfo, describe
 from cloche.host.process import Process, Service
 from cloche.host.services import service_of
@@ -165,13 +162,6 @@ async def answer_agent(
     return Response(status_code=204)
 
 
-async def _lines(batches: AsyncGenerator[list[Event]]) -> AsyncGenerator[bytes]:
-    async with contextlib.aclosing(batches):
-        yield b""
-        async for events in batches:
-            yield b"".join(map(line, events))
-
-
 @router.get("/{agent}/events", response_class=Response, responses=_EVENTS)
 async def read_agent_events(
     request: Request,
@@ -185,13 +175,14 @@ async def read_agent_events(
     agents = Agents(await sandbox_as_it_is(request, sandbox))
     if not agents.find(agent).finished.is_set() and follow:
         await sandbox_of(request, sandbox, AWAITING)
-    return Streamed(_lines(agents.events(agent, offset, follow, turn)))
+    return Streamed(batched_lines(agents.events(agent, offset, follow, turn), at_once=True))
 
 
 @router.post("/{agent}/restart", response_model=AgentInfo)
 async def restart_agent(request: Request, sandbox: Reference, agent: AgentName) -> Response:
     """Kills it, with all that it started. The new one takes up its session, if it can."""
-    await (agents := Agents(await sandbox_of(request, sandbox, AWAITING))).kill(agent)
+    agents = Agents(await sandbox_of(request, sandbox, AWAITING))
+    await agents.kill(agents.commands(agent))
     return answer(
         await describe((await _ready(request, sandbox, service_of(agents.find(agent))))[1])
     )
@@ -200,5 +191,6 @@ async def restart_agent(request: Request, sandbox: Reference, agent: AgentName) 
 @router.delete("/{agent}", status_code=204)
 async def delete_agent(request: Request, sandbox: Reference, agent: AgentName) -> Response:
     """Kills it, with all that it started, and forgets its events."""
-    await Agents(await sandbox_of(request, sandbox)).delete(agent)
+    agents = Agents(await sandbox_of(request, sandbox))
+    await agents.delete(agents.commands(agent))
     return Response(status_code=204)

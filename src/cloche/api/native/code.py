@@ -16,7 +16,7 @@ from cloche.api.native.context import (
     sandbox_as_it_is,
     sandbox_of,
 )
-from cloche.api.responses import NDJSON, Streamed, answer, line, while_connected
+from cloche.api.responses import NDJSON, Streamed, answer, batched_lines, while_connected
 from cloche.control import ids
 from cloche.control.options import Environment, Name, SandboxOptions, Strict, SystemText
 from cloche.errors import InvalidArgumentError
@@ -117,15 +117,9 @@ async def _gathered(batches: AsyncGenerator[list[Event]]) -> dict[str, Any]:
     return whole | {name: "".join(pieces) for name, pieces in output.items()}
 
 
-async def _lines(batches: AsyncGenerator[list[Event]]) -> AsyncGenerator[bytes]:
-    async with contextlib.aclosing(batches):
-        async for events in batches:
-            yield b"".join(line(vars(event)) for event in events)
-
-
 async def _answer(request: Request, batches: AsyncGenerator[list[Event]], stream: bool) -> Response:
     if stream:
-        return Streamed(_lines(batches))
+        return Streamed(batched_lines(batches))
     return answer(await while_connected(request.receive, _gathered(batches)))
 
 
@@ -170,7 +164,7 @@ async def create_context(
 
 @router.get(_CONTEXTS, response_model=Page[ContextInfo])
 async def list_contexts(request: Request, sandbox: Reference) -> Response:
-    found = Contexts(await sandbox_as_it_is(request, sandbox)).all()
+    found = Contexts(await sandbox_as_it_is(request, sandbox)).all().values()
     return answer({"items": [await describe(each) for each in found], "next_cursor": None})
 
 
@@ -213,5 +207,6 @@ async def restart_context(request: Request, sandbox: Reference, context: Context
 @router.delete(_CONTEXTS + "/{context}", status_code=204)
 async def delete_context(request: Request, sandbox: Reference, context: ContextName) -> Response:
     """Kills it, with all that it started."""
-    await Contexts(await sandbox_of(request, sandbox)).delete(context)
+    contexts = Contexts(await sandbox_of(request, sandbox))
+    await contexts.delete(contexts.commands(context))
     return Response(status_code=204)

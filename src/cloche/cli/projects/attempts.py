@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cloche import Agent, ClocheError, Result, Sandbox, TurnEnd
+from cloche import Agent, ClocheError, Result, Sandbox
 from cloche.cli.agent_display import Narrator, follow
 from cloche.cli.display import note, write, write_safely
 from cloche.cli.projects import review
@@ -37,14 +37,7 @@ class Attempt:
         self, agent: str, how: dict[str, Any], prompt: str, narrator: Narrator, asks: bool
     ) -> None:
         self.agent = self.box.agent(agent, **how)
-        turn = self.agent.prompt(prompt)
-        if asks:
-            end = follow(self.agent, turn, narrator)
-        else:
-            end = None
-            for event in turn.events():
-                narrator.tell(event)
-                end = event if isinstance(event, TurnEnd) else end
+        end = follow(self.agent, self.agent.prompt(prompt), narrator, asks)
         self.stop_reason = end.stop_reason if end else "error"
 
     def summary(self) -> str:

@@ -69,7 +69,9 @@ def fault_in_link(root: Path, name: str, target: str, reserved: Sequence[str]) -
     return "it is a link that may lead out of the project, or into .git"
 
 
+def folders_of(name: str) -> list[str]:
+    return [name[:at] for at, c in enumerate(name) if c == "/"]
+
+
 def link_on_the_way(root: Path, name: str) -> str | None:
-    parts = name.split("/")
-    steps = ("/".join(parts[:depth]) for depth in range(1, len(parts)))
-    return next((step for step in steps if (root / step).is_symlink()), None)
+    return next((step for step in folders_of(name) if (root / step).is_symlink()), None)

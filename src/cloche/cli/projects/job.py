@@ -132,7 +132,7 @@ class Job:
             chosen = (
                 _choose(attempts) if changed and review.can_ask() and not self.as_json else None
             )
-        is_whole = bool(chosen and chosen.proposal and review.apply(project, chosen.proposal))
+        is_whole = bool(chosen and chosen.proposal and review.apply(chosen.proposal))
         if self.as_json:
             print_json({"attempts": report, "applied": chosen and chosen.box.id, "whole": is_whole})
         if is_whole and chosen:

@@ -15,6 +15,7 @@ from cloche.cli.projects.contents import (
     FOLDER,
     fault_in,
     fault_in_link,
+    folders_of,
     link_on_the_way,
     mark_of,
 )
@@ -46,7 +47,7 @@ class Edit:
 
 class Proposal:
     def __init__(self, box: Sandbox, project: Project, scratch: Path) -> None:
-        self.box, self._project, self._root = box, project, Path(project.folder)
+        self.box, self.project, self._root = box, project, Path(project.folder)
         self._room = MAX_BYTES
         self.edits: list[Edit] = []
         self._made: set[str] = set()
@@ -71,7 +72,7 @@ class Proposal:
         return self.survey.has_other_commits or (bool(self.survey.ignored) and may_be_the_result)
 
     def _fetch(self, name: str, into: Path) -> str | None:
-        path = f"{self._project.place}/{name}"
+        path = f"{self.project.place}/{name}"
         try:
             if self._is_behind_a_link(name):
                 return None
@@ -90,12 +91,11 @@ class Proposal:
 
     def _is_behind_a_link(self, name: str) -> bool:
         """Whether one of its folders has become a link or a file, in the sandbox."""
-        folders = (name[:at] for at, c in enumerate(name) if c == "/")
-        return any(each in self._made for each in folders)
+        return not self._made.isdisjoint(folders_of(name))
 
     def _fault_in(self, edit: Edit, is_final: bool = False) -> str | None:
         """Until the moment of writing, what other edits will have removed is not in the way."""
-        if fault := fault_in(edit.name, reserved := self._project.reserved):
+        if fault := fault_in(edit.name, reserved := self.project.reserved):
             return fault
         if edit.target and (fault := fault_in_link(self._root, edit.name, edit.target, reserved)):
             return fault
@@ -115,7 +115,7 @@ class Proposal:
 
     def patch(self, edit: Edit) -> str | None:
         """Against the file as it is here, if that was sent. None is for what is not text."""
-        if fault_in(edit.name) or edit.target is not None:
+        if fault_in(edit.name, self.project.reserved) or edit.target is not None:
             return None
         here = self._root / edit.name
         is_there = edit.old and not (link_on_the_way(self._root, edit.name) or here.is_symlink())
@@ -136,8 +136,8 @@ class Proposal:
             except (OSError, ValueError) as error:
                 edit.fault = getattr(error, "strerror", None) or str(error)
         taken = {each.name: each.new for each in self.edits if not each.fault}
-        self._project.applied.setdefault(self.box.id, {}).update(taken)
-        self._project.save()
+        self.project.applied.setdefault(self.box.id, {}).update(taken)
+        self.project.save()
 
     def _write(self, edit: Edit, path: Path) -> None:
         if not edit.new:

@@ -6,7 +6,6 @@ import sys
 
 from cloche.cli.display import note, plain, write, write_safely
 from cloche.cli.projects.proposal import Edit, Proposal
-from cloche.cli.projects.record import Project
 
 
 def _heading(edit: Edit) -> str:
@@ -54,10 +53,10 @@ def ask(question: str) -> str:
         return ""
 
 
-def apply(project: Project, proposal: Proposal) -> bool:
+def apply(proposal: Proposal) -> bool:
     """Whether all of it was applied."""
     proposal.apply()
-    held = [each for each in proposal.edits if each.fault]
+    project, held = proposal.project, [each for each in proposal.edits if each.fault]
     count = len(proposal.edits) - len(held)
     note(f"applied {count} change{'s' * (count != 1)} to {project.folder}")
     for edit in held:

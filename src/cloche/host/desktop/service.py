@@ -87,8 +87,7 @@ class Desktop:
 
         A guest can delay that save by seconds, but can't make it fail.
         """
-        known = self._services.by_name().get(_SERVICE.name)
-        if known and not known[-1].finished.is_set():
+        if (last := self._services.all().get(_SERVICE.name)) and not last.finished.is_set():
             with anyio.move_on_after(_KEEPING), contextlib.suppress(ClocheError, OSError):
                 if pipe := await self._dial():
                     await _exchange(pipe, {"op": "session.keep_profile", "whole": whole})
