@@ -73,7 +73,11 @@ class Carrier:
         family, place = places[attempt]
         peer = socket.socket(family, socket.SOCK_STREAM)
         peer.setblocking(False)
-        peer.connect_ex(place)
+        # On gVisor, a Unix socket that has failed to connect never becomes writable.
+        if peer.connect_ex(place) and family == socket.AF_UNIX:
+            peer.close()
+            stream.close({"error": "refused"})
+            return
 
         def on_outcome() -> None:
             # The event may be that of an earlier socket with this number.
