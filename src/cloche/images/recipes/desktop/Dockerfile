@@ -44,7 +44,7 @@ POLICY
 echo '{"distribution": {"import_bookmarks": false}}' > /etc/chromium/master_preferences
 rm -f /etc/chromium.d/apikeys /etc/chromium.d/extensions
 cat > /etc/chromium.d/cloche <<'FLAGS'
-# Chromium's own sandbox needs user namespaces, which gVisor's guests don't have.
+# Chromium's own sandbox needs user namespaces, which not every engine's build gives.
 unshare --user true 2>/dev/null || export CHROMIUM_FLAGS="$CHROMIUM_FLAGS --no-sandbox"
 FLAGS
 

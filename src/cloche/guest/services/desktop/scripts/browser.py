@@ -61,6 +61,8 @@ class Browser:
             why = None if reply.get("isDownload") else reply.get("errorText")
             if why and why != "net::ERR_HTTP_RESPONSE_CODE_FAILURE":
                 raise Refused("page_failed", f"{url[:200]} did not open: {why}", _WHY_NOT)
+            # Or the keyboard would still be in the address bar.
+            chromium.cdp.post(tab.session, "Page.bringToFront")
             return await _described(tab, wait)
 
     async def _use(

@@ -24,7 +24,15 @@ _FLAGS = (
     "--start-maximized --hide-crash-restore-bubble --password-store=basic --disable-breakpad "
     "--disable-background-networking --disable-component-update --disable-sync --no-pings "
     "--disable-gpu --enable-unsafe-swiftshader --disable-smooth-scrolling "
-    "--enable-aggressive-domstorage-flushing --disable-field-trial-config"
+    "--enable-aggressive-domstorage-flushing --disable-field-trial-config "
+    # To these, a pause would look like a hang.
+    "--disable-gpu-watchdog --disable-hang-monitor "
+    # No setting stops these calls home, which would keep the sandbox awake. It refuses port 1.
+    "--gaia-url=https://127.0.0.1:1 --component-updater=url-source=https://127.0.0.1:1 "
+    "--gcm-checkin-url=https://127.0.0.1:1 "
+    # Each of these is a process that every fork would copy.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,OptimizationHints,MediaRouter,"
+    "SpareRendererForSitePerProcess"
 )
 
 
@@ -39,7 +47,7 @@ class Chromium:
         has_run = _tidy_profile()
         flags = [*_FLAGS.split(), f"--remote-debugging-port={(port := _free_port())}"]
         flags += ["--restore-last-session" if has_run and with_old_tabs else "about:blank"]
-        # Its own sandbox needs user namespaces, which gVisor's guests don't have.
+        # Its own sandbox needs user namespaces, which not every engine's build gives.
         flags += [] if await succeeds("unshare", "--user", "true") else ["--no-sandbox"]
         ours, theirs = socket.socketpair()
         placing = f'exec "$@" 3<&{(fd := theirs.detach())} 4>&3'
@@ -56,7 +64,7 @@ class Chromium:
     async def _await_window(self, port: int) -> None:
         def has_window() -> bool:
             apps = [each["app"].lower() for each in self.screen.windows.all()]
-            return "chromium" in apps or self.program.ended.done()
+            return any(each.startswith("chromium") for each in apps) or self.program.ended.done()
 
         await self.tabs.follow()
         await self.screen.until(has_window, "it opened no window")
@@ -64,6 +72,18 @@ class Chromium:
             raise ConnectionError("it does not listen for DevTools")
         self.devtools = {"port": port, "path": path}
         await self.tabs.front()
+
+    async def warm_up(self) -> None:
+        """A first page must get a new process, or its Math.random() would be every sandbox's.
+
+        So the blank tab's process is given a site, and there is no spare one.
+        """
+        tab = await self.tabs.front()
+        for url in ("data:text/html,<h1>Ready</h1><input><button>Go</button>", "about:blank"):
+            await tab.call("Page.navigate", url=url)
+            await tab.until_loaded()
+            await tab.call("Page.captureScreenshot")
+        await tab.call("Page.resetNavigationHistory")
 
     async def write_cookies(self) -> None:
         """It would take up to 30 s over that. After any deletion it writes them at once."""

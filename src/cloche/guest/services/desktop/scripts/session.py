@@ -141,8 +141,7 @@ class Session:
     async def warm_up(self) -> None:
         """For a template: what a first page and a first screenshot would wait for is loaded."""
         await self.up(with_browser=True)
-        tab = await (await self.browsers.get()).tabs.front()
-        await tab.call("Page.captureScreenshot")
+        await (await self.browsers.get()).warm_up()
         screen = await self.screens.get()
         await screen.ask(lambda: pictures.encode(pictures.grab(settle=5), "jpeg", 80, 1))
 
