@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
 
-from cloche.bench import code, gvisor, images, lifecycle, microvm, network, previews
+from cloche.bench import code, desktop, gvisor, images, lifecycle, microvm, network, previews
 from cloche.bench.bare_channel import BareChannel
 from cloche.bench.bare_qemu import BareQemu
 from cloche.bench.bare_runsc import Bare
@@ -75,6 +75,10 @@ def measure_all(
             run("images", pooled, images.starts(compare, 2))
         if "code" in parts:
             run("code", plain, code.calls(compare), code.starts(compare))
+        if "desktop" in parts:
+            costs = desktop.screenshots(samples), desktop.idleness(Home(scratch / "desktop"))
+            run("desktop", plain, *costs, desktop.live_view(scratch), desktop.starts(compare, 0))
+            run("desktop", pooled, desktop.starts(compare, 1))
         if "lifecycle" in parts:
             if engine == "gvisor":
                 run("plain", plain, gvisor.waking(Bare(build / "runsc", image, scratch), compare))
