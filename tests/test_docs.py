@@ -18,8 +18,8 @@ from .support.installation import CLOCHE, ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 ON_MICROVMS = ["engines.md"]
-# These need an image that is slow to build, so they run in tests/tools, beside its other tests.
-ELSEWHERE = ["code.md", "agents.md"]
+# These need an image that is slow to build, so they run beside its other tests.
+ELSEWHERE = ["code.md", "agents.md", "desktop.md", "browser.md"]
 
 
 def programs(language, only=None):

@@ -1,22 +1,18 @@
 """Debian's Chromium, headless."""
 
 import json
-import os
 
 import pytest
-from playwright.sync_api import Error, expect, sync_playwright
+from playwright.sync_api import Error, expect
 
 from cloche import Sandbox
 
-from ..support.programs import need
+from ..support.browsers import launched
 from ..support.waiting import eventually, state_of
 from .visiting import PORT, origin, start_app
 
 pytestmark = pytest.mark.slow
 SLOW = 300
-QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-QUIET += ["--disable-component-update", "--disable-sync", "--no-proxy-server"]
-QUIET += ["--host-resolver-rules=MAP *localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 VITE = {
     "index.html": '<h1></h1><script type="module" src="/main.js"></script>',
     "word.js": "export default 'first'",
@@ -36,11 +32,8 @@ VITE = {
 
 @pytest.fixture(scope="module")
 def _chromium():
-    path = need(chromium="chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=path, args=QUIET, chromium_sandbox=bool(os.geteuid())
-        )
+    with launched() as chromium:
+        yield chromium
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ from cloche.images.assets import Assets
 from cloche.images.recipes import RECIPES
 from cloche.system.cgroups import own_cgroup
 from cloche.system.processes_unsafe import birth, with_argument
+from cloche.system.storage import link_or_copy
 
 from .waiting import eventually
 
@@ -53,6 +54,12 @@ class Installation:
         if other.home.templates.exists():
             shutil.copytree(other.home.gateway, self.home.gateway)
             shutil.copytree(other.home.templates, self.home.templates, copy_function=os.link)
+
+    def borrow_images(self, other):
+        """Precondition: this one is new, and the other's server is stopped."""
+        shutil.copytree(other.home.images, self.home.images, copy_function=link_or_copy)
+        for part in other.home.root.glob(f"{other.home.database.name}*"):
+            shutil.copy(part, self.home.root)
 
     def cli(self, *words, code=0, env=None, **options):
         options.setdefault("text", True)
