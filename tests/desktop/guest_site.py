@@ -64,6 +64,10 @@ class Site(BaseHTTPRequestHandler):
             self.send(200, HEAD + (HOME.format(name=escape(name)) if name else LOGIN))
         elif self.path == "/report":
             self.send(200, "a,b\n", Content_Disposition="attachment; filename=report.csv")
+        elif self.path == "/inert":
+            self.send(
+                200, "<title>Inert</title><img name=title>", Content_Security_Policy="sandbox"
+            )
         elif self.path == "/late.js":
             time.sleep(1)
             self.send(200, Content_Type="text/javascript")

@@ -2,7 +2,14 @@
 
 import pytest
 
-from cloche import ElementNotFoundError, InvalidArgumentError, PageError, Sandbox, Secret
+from cloche import (
+    ElementNotFoundError,
+    InvalidArgumentError,
+    LimitError,
+    PageError,
+    Sandbox,
+    Secret,
+)
 
 from ..network.outside.site import KEY
 from ..network.world import World
@@ -54,6 +61,9 @@ def test_what_cannot_be_done_to_a_page_is_explained(form):
         form.evaluate("for (;;);", timeout=2)
     with pytest.raises(PageError, match="ERR_CONNECTION_REFUSED"):
         form.goto("localhost:8001")
+    with pytest.raises(LimitError, match="400,000 values"):
+        form.evaluate("Array(500000).fill(0)")
+    assert form.goto(f"{SITE}/inert").title == "Inert"
     assert form.goto(f"{SITE}/nowhere").status == 404
     assert form.goto("https://elsewhere.test").status == 403
     assert "no rule allows elsewhere.test" in form.text()
@@ -70,8 +80,9 @@ def test_dialogs_tabs_the_console_and_downloads(shop, form):
     form.click("text=Report")
     assert shop.files.read(form.wait_for_download("report.csv").path) == b"a,b\n"
     assert form.goto(f"{SITE}/report").title == "Form"
-    form.click("text=Other")
-    eventually(lambda: [each.title for each in form.tabs()] == ["Log in", "Form"], SLOW)
+    assert form.wait_for_download("report.csv").name == "report (1).csv"
+    assert form.click("text=Other").title == "Log in"
+    assert [each.title for each in form.tabs()] == ["Log in", "Form"]
     assert form.goto(f"{SITE}/pad", new_tab=True).title == "Pad"
     shop.desktop.press("ctrl+1")
     eventually(lambda: form.evaluate("document.title") == "Form", SLOW)

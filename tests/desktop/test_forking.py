@@ -5,7 +5,7 @@ import contextlib
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from cloche import DesktopRestartedError, PageError, Sandbox
+from cloche import DesktopFailedError, DesktopRestartedError, PageError, Sandbox
 
 from ..support.waiting import eventually
 from .screens import MARKS, PASSWORD, SITE, SLOW, becomes, log_in, place_of, serve_site
@@ -108,9 +108,21 @@ def test_a_crash_is_told_once_and_mended(shop):
 
     shop.run("pkill -9 -x cloche-desktop", check=True)
     eventually(lambda: all(each.state != "running" for each in shop.processes()[:1]))
+    shop.desktop.url()
     with pytest.raises(DesktopRestartedError, match="the desktop ended"):
         shop.desktop.screenshot()
     assert shop.browser.goto(SITE, timeout=SLOW).title == "Shop"
+
+
+def test_a_desktop_that_is_stuck_or_has_lost_its_socket_holds_no_call_for_ever(desk):
+    box = Sandbox.create(template="browser")
+    box.run("pkill -STOP -x cloche-desktop", check=True)
+    with pytest.raises(DesktopFailedError, match="said nothing for 60 s"):
+        box.browser.text()
+    box.run("pkill -CONT -x cloche-desktop", check=True)
+    assert box.desktop.act({"action": "wait", "duration": 62}).width == 1280
+    box.run("rm -r /dev/shm/.cloche-desktop", check=True)
+    assert [each.part for each in box.desktop.info().crashes] == ["screen"]
 
 
 def test_a_browser_whose_window_was_closed_opens_another(shop):
@@ -121,3 +133,9 @@ def test_a_browser_whose_window_was_closed_opens_another(shop):
     shop.browser.close_tab(shop.browser.tabs()[0])
     assert shop.browser.goto(SITE, timeout=SLOW).title == "Log in"
     assert shop.desktop.info().crashes == []
+    shop.browser.evaluate("document.cookie = 'kept=baked; max-age=9999'")
+    shop.browser.close_tab(shop.browser.tabs()[0])
+    shop.stop()
+    serve_site(shop)
+    shop.browser.goto(SITE, timeout=SLOW)
+    assert shop.browser.evaluate("document.cookie") == "kept=baked"

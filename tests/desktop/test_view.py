@@ -28,10 +28,13 @@ def socket_to(url, path):
 @pytest.mark.always
 def test_a_browser_on_the_host_sees_the_screen_change_and_reconnects(desk, shop, viewer):
     paint(shop, RED)
+    sockets = []
+    viewer.on("websocket", lambda socket: sockets.append(socket))
     viewer.goto(url := shop.desktop.url())
     shows(viewer.screenshot, RED)
     paint(shop, GREEN)
     shows(viewer.screenshot, GREEN)
+    assert [each.is_closed() for each in sockets] == [False]
     shop.pause()
     is_in_state(viewer, "asleep")
     assert state_of(shop) == "paused"

@@ -1,15 +1,17 @@
 """Key names, computer-use actions, and what a viewer may say."""
 
 import contextlib
+import json
 import struct
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloche import InvalidArgumentError, NoDesktopError, Sandbox
+from cloche import InvalidArgumentError, LimitError, NoDesktopError, Sandbox
 from cloche.api.previews.live.watching import Forbidden, Watching
 from cloche.host.desktop.actions import plan_of
+from cloche.host.desktop.exchange import parsed
 from cloche.host.desktop.gestures import steps_of
 from cloche.host.desktop.keys import chords_in
 
@@ -100,7 +102,7 @@ ASKING = st.one_of(
     st.integers(0, 40).flatmap(lambda n: sized(struct.pack(">BxH", 2, n), 4 * n)),
     st.integers(0, 64).flatmap(lambda n: sized(struct.pack(">B7xB", 248, n), n)),
 )
-ACTING = st.sampled_from([4, 5, 6, 250, 251, 255]).flatmap(lambda kind: sized(bytes([kind]), 11))
+ACTING = st.sampled_from([4, 5, 250, 251, 255]).flatmap(lambda kind: sized(bytes([kind]), 11))
 
 
 @given(st.lists(ASKING, max_size=6), ACTING, st.integers(1, 50))
@@ -116,6 +118,24 @@ def test_a_watcher_cannot_throw_others_off_or_change_the_handshake():
     assert Watching().allowed_of(GREETING[:-1] + b"\x00") == GREETING
     with pytest.raises(Forbidden):
         Watching().allowed_of(b"RFB 003.003\n")
+
+
+@pytest.mark.parametrize("size", [0, 12, -12])
+def test_what_a_watcher_says_of_its_clipboard_never_reaches_the_guest(size):
+    watching, asking = Watching(), b"\x03" + bytes(9)
+    said = GREETING + struct.pack(">B3xi", 6, size) + b"\x05" * abs(size) + asking
+    assert b"".join(watching.allowed_of(bytes([each])) for each in said) == GREETING + asking
+    with pytest.raises(Forbidden):
+        watching.allowed_of(struct.pack(">B3xi", 6, 1 << 20))
+
+
+@given(st.text('\\"[{,é', max_size=5))
+def test_a_reply_may_have_long_texts_but_not_very_many_values(odd):
+    reply = {odd: odd + "[" * 400_001}
+    assert parsed(json.dumps(reply).encode()) == reply
+    with pytest.raises(LimitError, match="400,000 values"):
+        parsed(b"{%s: [%s0]}" % (json.dumps(odd).encode(), b"[]," * 200_000))
+    assert parsed(b'{"a": [1e999, NaN, 0.5]}') == {"a": [None, None, 0.5]}
 
 
 def test_an_image_with_no_desktop_says_what_to_use(shared):

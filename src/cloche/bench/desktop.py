@@ -9,6 +9,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -86,7 +87,7 @@ def idleness(home: Home) -> Iterator[Row]:
 
 def _beside(row: Row, baseline: str, theirs: list[float]) -> Row:
     p50, p99 = (round(each, 1) for each in percentiles(theirs))
-    return Row(**vars(row) | {"baseline": baseline, "bare_p50": p50, "bare_p99": p99})
+    return replace(row, baseline=baseline, bare_p50=p50, bare_p99=p99)
 
 
 def _rates(viewer: Viewer) -> list[float]:
@@ -102,7 +103,7 @@ def live_view(scratch: Path) -> Iterator[Row]:
         with connect(url, proxy=None, max_size=None, open_timeout=120) as link:
             ours = _rates(Viewer(lambda: link.recv(120, decode=False), link.send))
     row = alone("the live view of a moving square", "frames/s", ours)
-    row = Row(**vars(row) | {"target": f">= {_FPS}", "met": round(row.p50) >= _FPS})
+    row = replace(row, target=f">= {_FPS}", met=round(row.p50) >= _FPS)
     if shutil.which("Xtigervnc") and shutil.which("chromium"):
         with _on_the_host(scratch) as peer:
             theirs = _rates(Viewer(partial(peer.recv, 1 << 20), peer.sendall))

@@ -130,7 +130,7 @@ class Saving:
     async def diff(
         self, sandbox_id: str, snapshot: Row, under: str, patch: bool
     ) -> AsyncGenerator[list[diffs.Change]]:
-        host, wish = self._host, Wish(False, [snapshot.id])
+        host, wish = self._host, Wish(False, [snapshot.id], keeps_profile=False)
         async with (
             host.snapshots.borrowed(snapshot.id, False) as (_, then),
             host.saves.draft() as work,

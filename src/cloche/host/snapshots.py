@@ -28,6 +28,8 @@ class Wish:
     earlier: Sequence[str] = ()
     is_packed: bool = True
     will_be_used: bool = True
+    keeps_profile: bool = True
+    """Whether a browser is first given time to write its own."""
 
 
 class Snapshots:
@@ -46,7 +48,8 @@ class Snapshots:
 
     async def take(self, sandbox: Sandbox, target: Path, wish: Wish) -> Manifest:
         """Of a running sandbox. Files are read from a clone, and the source goes on meanwhile."""
-        await Desktop(sandbox).keep_profile(whole=not wish.memory)
+        if wish.keeps_profile:
+            await Desktop(sandbox).keep_profile(whole=not wish.memory)
         earlier = await self.earlier_than(sandbox, wish.earlier)
         await sandbox.make_durable()
         async with self.saves.draft() as draft, self.saves.draft() as aside:

@@ -8,7 +8,8 @@ from pydantic import BaseModel, BeforeValidator, Field
 from cloche.api.native.context import entrances, plane, row_of, sandbox_of
 from cloche.api.responses import while_connected
 from cloche.control.previews import Station
-from cloche.host.desktop.service import Desktop, Fields
+from cloche.host.desktop.exchange import Fields
+from cloche.host.desktop.service import Desktop
 
 
 def _usual_format(name: object) -> object:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from typing import Any
 
@@ -13,6 +14,7 @@ from cloche.results import from_json
 from cloche.screens import AccessibilityNode, AccessibilityTree, ConsoleEntry, Download, Tab
 
 Selector = str | AccessibilityNode
+_NUMBER = re.compile(r" \(\d+\)(?=\.|$)")
 
 
 class AsyncBrowser:
@@ -23,6 +25,7 @@ class AsyncBrowser:
 
     def __init__(self, connection: AsyncConnection, sandbox_path: str) -> None:
         self._connection, self._path = connection, f"{sandbox_path}/browser"
+        self._awaited: list[Download] = []
 
     async def _get(self, route: str, **query: object) -> Json:
         return await self._connection.call("GET", self._path + route, query=query)
@@ -106,11 +109,16 @@ class AsyncBrowser:
         return [from_json(Download, each) for each in found]
 
     async def wait_for_download(self, name: str | None = None, timeout: float = 60) -> Download:
-        """The one with this name when it is done, or else the latest when all are."""
+        """The latest that this object has not given before, once all such are done.
+
+        The name "a.csv" also stands for "a (1).csv", which is what a second one is called.
+        """
         give_up = time.monotonic() + timeout
         while True:
-            found = [each for each in await self.downloads() if name in (None, each.name)]
+            found = [each for each in await self.downloads() if each not in self._awaited]
+            found = [it for it in found if name in (None, it.name, _NUMBER.sub("", it.name))]
             if found and all(each.done for each in found):
+                self._awaited += found
                 return found[-1]
             if time.monotonic() > give_up:
                 hint = "downloads() lists those that have begun."

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from typing import Any
 
@@ -14,6 +15,7 @@ from cloche.results import from_json
 from cloche.screens import AccessibilityNode, AccessibilityTree, ConsoleEntry, Download, Tab
 
 Selector = str | AccessibilityNode
+_NUMBER = re.compile(r" \(\d+\)(?=\.|$)")
 
 
 class Browser:
@@ -24,6 +26,7 @@ class Browser:
 
     def __init__(self, connection: Connection, sandbox_path: str) -> None:
         self._connection, self._path = connection, f"{sandbox_path}/browser"
+        self._awaited: list[Download] = []
 
     def _get(self, route: str, **query: object) -> Json:
         return self._connection.call("GET", self._path + route, query=query)
@@ -107,11 +110,16 @@ class Browser:
         return [from_json(Download, each) for each in found]
 
     def wait_for_download(self, name: str | None = None, timeout: float = 60) -> Download:
-        """The one with this name when it is done, or else the latest when all are."""
+        """The latest that this object has not given before, once all such are done.
+
+        The name "a.csv" also stands for "a (1).csv", which is what a second one is called.
+        """
         give_up = time.monotonic() + timeout
         while True:
-            found = [each for each in self.downloads() if name in (None, each.name)]
+            found = [each for each in self.downloads() if each not in self._awaited]
+            found = [it for it in found if name in (None, it.name, _NUMBER.sub("", it.name))]
             if found and all(each.done for each in found):
+                self._awaited += found
                 return found[-1]
             if time.monotonic() > give_up:
                 hint = "downloads() lists those that have begun."

@@ -1,11 +1,9 @@
 // Shows a sandbox's screen, and connects again when that is lost. The server decides who may type.
-import RFB from "./novnc/core/rfb.js";
-
-const SOONEST = 250, LATEST = 3000;
+const SOONEST = 250, LATEST = 3000, STEADY = 5000, MANY = 4;
 const [screen, badge, notice] = ["screen", "badge", "notice"].map((id) => document.getElementById(id));
 const [words, button] = notice.children;
 const query = `cloche_token=${new URLSearchParams(location.search).get("cloche_token")}`;
-let pause = SOONEST, timer, rfb = null, tries = 0;
+let pause = SOONEST, timer, RFB, tries = 0, failures = 0;
 
 function say(state, text) {
   document.body.dataset.state = state;
@@ -29,6 +27,9 @@ async function look(mayWake) {
   if (reply?.status === 401) {
     screen.replaceChildren();
     say("ended", "This link has expired or been revoked, or its sandbox is gone.");
+  } else if (reply && !reply.ok) {
+    say("waiting", `The server answers ${reply.status} ${reply.statusText}. Trying again…`);
+    later();
   } else if (state === "running" || (state && mayWake)) {
     connect(right === "control", mayWake);
   } else {
@@ -40,16 +41,18 @@ async function look(mayWake) {
 
 function connect(mayControl, mayWake) {
   const origin = location.origin.replace("http", "ws");
-  rfb = new RFB(screen, `${origin}/screen/rfb?${mayWake ? "" : "wake=no&"}${query}`);
+  const rfb = new RFB(screen, `${origin}/screen/rfb?${mayWake ? "" : "wake=no&"}${query}`);
   Object.assign(rfb, { viewOnly: !mayControl, scaleViewport: true, background: "none" });
   badge.hidden = mayControl;
+  let since = Infinity;
   rfb.addEventListener("connect", () => {
-    pause = SOONEST;
+    since = Date.now();
     say("connected", "");
   });
   rfb.addEventListener("disconnect", () => {
-    rfb = null;
-    say("waiting", "Reconnecting…");
+    if (Date.now() - since > STEADY) [pause, failures] = [SOONEST, 0];
+    const why = "The screen does not answer: “cloche desktop info” may say why. Trying again…";
+    say("waiting", ++failures > MANY ? why : "Reconnecting…");
     later();
   });
 }
@@ -58,4 +61,10 @@ button.addEventListener("click", () => {
   say("waiting", "Waking…");
   look(true);
 });
-look(true);
+import("./novnc/core/rfb.js").then(
+  (module) => {
+    RFB = module.default;
+    look(true);
+  },
+  () => say("ended", "The viewer did not load. Reload this page, or ask for a new link."),
+);

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 Fields = dict[str, Any]
-FOLDER = "/dev/shm/.cloche-desktop"
+FOLDER, MAX_TEXT = "/dev/shm/.cloche-desktop", 4 << 20
 
 
 class Refused(Exception):
@@ -18,3 +19,9 @@ class Refused(Exception):
 
 def invalid(message: str, hint: str | None = None) -> Refused:
     return Refused("invalid_argument", message, hint)
+
+
+def fitting(items: list[Fields]) -> list[Fields]:
+    """The first ones, as far as one answer has room for their texts."""
+    sizes = (sum(len(it) for it in item.values() if isinstance(it, str)) for item in items)
+    return items[: sum(total <= MAX_TEXT for total in itertools.accumulate(sizes))]

@@ -11,20 +11,30 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from . import console, outline, pictures
-from .answers import Fields, Refused
+from .answers import MAX_TEXT, Fields, Refused, fitting
+from .arrivals import described, opened_by
 from .cdp import CdpError
 from .elements import Element
 from .session import Session
 from .tabs import Blocked, Tab, result_of
 
 _DOWNLOADS, _UNFINISHED = os.path.expanduser("~/Downloads"), ".crdownload"
-_MAX_TEXT, _MAX_SIDE, _MAX_DOWNLOADS = 4 << 20, 16_384, 10_000
-_FACTS = (
-    "[location.href, document.title, performance.getEntriesByType('navigation')[0]?.responseStatus]"
-)
+_MAX_SIDE, _MAX_DOWNLOADS, _PATIENCE = 16_384, 10_000, 120
 _WHY_NOT = (
     "If the address is right, `cloche net explain` says whether the network policy allows it."
 )
+
+
+@contextlib.asynccontextmanager
+async def _within(timeout: float) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(timeout):
+            yield
+    except TimeoutError:
+        hint = "Give a longer timeout, or close the tab if it is stuck."
+        raise Refused("page_failed", f"the page was not done in {timeout:g} s", hint) from None
+    except CdpError as error:
+        raise Refused("page_failed", f"Chromium refused: {error}", "Try again.") from None
 
 
 class Browser:
@@ -33,14 +43,8 @@ class Browser:
 
     @contextlib.asynccontextmanager
     async def _front(self, timeout: float) -> AsyncIterator[Tab]:
-        try:
-            async with asyncio.timeout(timeout):
-                yield await (await self._chromium()).tabs.front()
-        except TimeoutError:
-            hint = "Give a longer timeout, or close the tab if it is stuck."
-            raise Refused("page_failed", f"the page was not done in {timeout:g} s", hint) from None
-        except CdpError as error:
-            raise Refused("page_failed", f"Chromium refused: {error}", "Try again.") from None
+        async with _within(timeout):
+            yield await (await self._chromium()).tabs.front()
 
     async def goto(self, url: str, new_tab: bool, wait: bool, timeout: float) -> Fields:
         chromium = await self._chromium()
@@ -63,7 +67,7 @@ class Browser:
                 raise Refused("page_failed", f"{url[:200]} did not open: {why}", _WHY_NOT)
             # Or the keyboard would still be in the address bar.
             chromium.cdp.post(tab.session, "Page.bringToFront")
-            return await _described(tab, wait)
+            return await described(tab, wait)
 
     async def _use(
         self, selector: str, timeout: float, work: Callable[[Element], Awaitable[None]]
@@ -72,9 +76,12 @@ class Browser:
         try:
             async with self._front(timeout) as tab:
                 await tab.value_of("0")
+                tabs, tab.opens = (await self._chromium()).tabs, None
+                before = tabs.all()
                 with contextlib.suppress(Blocked):
                     await work(element := Element(tab, selector))
-                return await _described(tab)
+                own = await described(tab)
+                return await opened_by(tab, tabs, before) or own
         except Refused as refusal:
             if element and element.lack and isinstance(refusal.__context__, TimeoutError):
                 raise element.not_found(timeout) from None
@@ -95,7 +102,7 @@ class Browser:
                 raise Refused("wrong_state", "no page shows a dialog", "Take a screenshot.")
             answer = {"accept": accept} | ({} if text is None else {"promptText": text})
             await chromium.cdp.call(tab.session, "Page.handleJavaScriptDialog", **answer)
-            return await _described(tab)
+            return await described(tab)
 
     async def evaluate(self, script: str, timeout: float) -> Fields:
         async with self._front(timeout) as tab:
@@ -103,15 +110,15 @@ class Browser:
             reply = await tab.call(
                 "Runtime.evaluate", expression=script, timeout=timeout * 1e3, **how
             )
-        if len(json.dumps(value := result_of(reply).get("value"))) > _MAX_TEXT:
-            raise Refused("limit_reached", f"the script's value is over {_MAX_TEXT >> 20} MiB")
+        if len(json.dumps(value := result_of(reply).get("value"))) > MAX_TEXT:
+            raise Refused("limit_reached", f"the script's value is over {MAX_TEXT >> 20} MiB")
         return {"value": value}
 
     async def text(self, timeout: float) -> Fields:
         async with self._front(timeout) as tab:
             whole = "(document.body?.innerText ?? document.documentElement?.textContent ?? '')"
-            text = await tab.value_of(f"{whole}.slice(0, {_MAX_TEXT + 1}).toWellFormed()")
-        return {"text": text[:_MAX_TEXT], "truncated": len(text) > _MAX_TEXT}
+            text = await tab.value_of(f"{whole}.slice(0, {MAX_TEXT + 1}).toWellFormed()")
+        return {"text": text[:MAX_TEXT], "truncated": len(text) > MAX_TEXT}
 
     async def accessibility(self, timeout: float) -> Fields:
         async with self._front(timeout) as tab:
@@ -131,22 +138,26 @@ class Browser:
 
     async def tabs(self) -> Fields:
         tabs = (await self._chromium()).tabs
-        await tabs.front() if tabs.all() else None
+        async with _within(_PATIENCE):
+            await tabs.front() if tabs.all() else None
         return {"items": [tab.describe() for tab in tabs.all()]}
 
     async def focus(self, tab: str) -> Fields:
         tabs = (await self._chromium()).tabs
-        return (await tabs.focus(tabs.find(tab))).describe()
+        async with _within(_PATIENCE):
+            return (await tabs.focus(tabs.find(tab))).describe()
 
     async def close(self, tab: str) -> None:
         chromium = await self._chromium()
         found = chromium.tabs.find(tab)
-        await chromium.cdp.call(None, "Target.closeTarget", targetId=tab)
-        while not (found.is_closed or found.dialog or chromium.program.ended.done()):
-            await asyncio.sleep(0.01)
+        async with _within(_PATIENCE):
+            await chromium.cdp.call(None, "Target.closeTarget", targetId=tab)
+            while not (found.is_closed or found.dialog or chromium.program.ended.done()):
+                await asyncio.sleep(0.01)
 
     async def console(self, after: int) -> Fields:
-        return {"items": [each for each in console.entries if each["id"] > after]}
+        newest_first = [each for each in reversed(console.entries) if each["id"] > after]
+        return {"items": fitting(newest_first)[::-1]}
 
     async def downloads(self) -> Fields:
         """The oldest first."""
@@ -159,20 +170,3 @@ class Browser:
                         own = {"name": name, "path": entry.path, "done": name == entry.name}
                         found.append(own | {"size": about.st_size, "modified": about.st_mtime})
         return {"items": sorted(found, key=lambda each: each["modified"])[-_MAX_DOWNLOADS:]}
-
-
-async def _described(tab: Tab, wait: bool = True) -> Fields:
-    """Once any navigation that was set off has ended."""
-    while not tab.is_closed:
-        try:
-            await tab.value_of("new Promise((go) => document.hidden ? go() : setTimeout(go))")
-            await tab.until_loaded() if wait else None
-            url, title, status = await tab.value_of(_FACTS)
-        except CdpError:
-            await asyncio.sleep(0.02)
-        except Blocked:
-            break
-        else:
-            tab.info |= {"title": title} | ({} if url.startswith("chrome-error:") else {"url": url})
-            return tab.describe() | {"status": status or None}
-    return tab.describe()

@@ -13,7 +13,8 @@ _MAX_ENTRIES, _MAX_TEXT = 2000, 8000
 _LEVELS = {"verbose": "debug", "assert": "error"} | {
     name: name for name in ("debug", "info", "warning", "error")
 }
-_numbers = itertools.count(1)
+# So that ids go on rising after a stop.
+_numbers = itertools.count(int(time.time() * 1000))
 entries: collections.deque[Fields] = collections.deque(maxlen=_MAX_ENTRIES)
 
 

@@ -12,7 +12,7 @@ from .answers import Fields, Refused
 from .screen import Screen
 from .session import Session
 
-_TYPED_AT_ONCE, _MAX_CLIPBOARD, _PATIENCE = 64, 4 << 20, 10
+_TYPED_AT_ONCE, _MAX_CLIPBOARD, _PATIENCE, _TIMED_OUT = 64, 4 << 20, 10, 124
 _XCLIP = ("xclip", "-selection", "clipboard")
 
 
@@ -93,12 +93,16 @@ class Desktop:
         return await (await self._screen()).recorder.stop()
 
     async def read_clipboard(self) -> Fields:
-        argv = ["sh", "-c", f'timeout {_PATIENCE} "$@" | head -c {_MAX_CLIPBOARD + 1}', "-"]
+        script = f'timeout {_PATIENCE} "$@" | head -c {_MAX_CLIPBOARD + 1}'
+        argv = ["bash", "-o", "pipefail", "-c", script, "-"]
         done = await asyncio.to_thread(
             subprocess.run, [*argv, *_XCLIP, "-out"], capture_output=True
         )
         if len(done.stdout) > _MAX_CLIPBOARD:
             raise Refused("limit_reached", f"the clipboard holds over {_MAX_CLIPBOARD >> 20} MiB")
+        if done.returncode == _TIMED_OUT:
+            hint = "Copy again, or set the clipboard."
+            raise Refused("wrong_state", "the program that has the clipboard does not answer", hint)
         return {"text": done.stdout.decode(errors="replace")}
 
     async def write_clipboard(self, text: str) -> None:

@@ -15,7 +15,7 @@ from .browser import Browser
 from .desktop import Desktop
 from .session import Session
 
-_MAX_REQUEST, _PR_SET_NAME = 64 << 20, 15
+_MAX_REQUEST, _BEAT, _PR_SET_NAME = 64 << 20, 5, 15
 Handler = Callable[..., Awaitable[Fields | None]]
 
 
@@ -46,10 +46,12 @@ class Server:
             work = asyncio.create_task(self._answer(json.loads(await reader.readline())))
             leaving = asyncio.create_task(reader.read(1))
             leaving.add_done_callback(lambda it: (it.cancelled() or it.exception(), work.cancel()))
-            fields = await work
+            while not (await asyncio.wait([work], timeout=_BEAT))[0]:
+                writer.write(b"\n")
+            fields = work.result()
             leaving.cancel()
             data = fields.pop("data", b"")
-            head = json.dumps(fields).encode()
+            head = json.dumps(fields, ensure_ascii=False).encode(errors="backslashreplace")
             writer.write(b"%08x%08x%s%s" % (len(head), len(data), head, data))
             await writer.drain()
         except (OSError, ValueError, asyncio.CancelledError):
@@ -61,7 +63,9 @@ class Server:
 async def _run() -> None:
     shutil.rmtree(FOLDER, ignore_errors=True)
     os.mkdir(FOLDER, 0o700)
-    server = Server(Session(has_panel=os.environ.get("CLOCHE_DESKTOP") != "browser"))
+    server = Server(session := Session(has_panel=os.environ.get("CLOCHE_DESKTOP") != "browser"))
+    if predecessors_end := os.environ.pop("CLOCHE_SERVICE", None):
+        session.note("screen", **json.loads(predecessors_end))
     listener = await asyncio.start_unix_server(
         server.serve, f"{FOLDER}/control", limit=_MAX_REQUEST
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 
-from .answers import Fields
+from .answers import Fields, fitting
 from .cdp import CdpError
 from .tabs import Tab
 
@@ -65,7 +65,7 @@ async def of_page(tab: Tab) -> Fields:
         children = (nodes[key] for key in reversed(node.get("childIds", ())) if key in nodes)
         left += [(child, nodes, depth, said) for child in children]
     tab.refs |= {each["ref"] for each in found}
-    return {"nodes": found, "truncated": bool(left)}
+    return {"nodes": (sent := fitting(found)), "truncated": bool(left) or len(sent) < len(found)}
 
 
 async def _root(

@@ -86,7 +86,7 @@ class Session:
         return await Chromium.start(screen, with_old_tabs=self.browsers.short_lives < 3)
 
     async def _screen_ended(self, screen: Screen) -> None:
-        self._note("screen", screen.program)
+        self.note("screen", screen.program.cause(), screen.program.last_words())
         self._is_up = False
         if self.browsers.current:
             await self.browsers.current.program.kill()
@@ -94,11 +94,10 @@ class Session:
     async def _chromium_ended(self, chromium: Chromium) -> None:
         await asyncio.wait([chromium.screen.program.ended], timeout=0.2)
         if not chromium.screen.program.ended.done():
-            self._note("browser", chromium.program)
+            self.note("browser", chromium.program.cause(), chromium.program.last_words())
 
-    def _note(self, part: str, program: Program) -> None:
-        crash = {"part": part, "time": time.time(), "cause": program.cause()}
-        crash["last_output"] = program.last_words()
+    def note(self, part: str, cause: str, last_output: str) -> None:
+        crash = {"part": part, "time": time.time(), "cause": cause, "last_output": last_output}
         self.crashes = [*self.crashes, crash][-_KEPT_CRASHES:]
         self._untold = [*self._untold, crash][-_KEPT_CRASHES:]
 

@@ -24,6 +24,8 @@ class Tab:
         self.is_loading = self.has_crashed = self.is_closed = False
         self.refs: set[int] = set()
         """Those that were given out for this page. The next page may use the same numbers."""
+        self.opens: str | None = None
+        """The address of the last window that it asked for."""
         self._changed = asyncio.Event()
 
     def describe(self) -> Fields:
@@ -40,6 +42,8 @@ class Tab:
             self.has_crashed, self.is_loading = name == "Inspector.targetCrashed", False
         elif name == "Target.detachedFromTarget":
             self.is_closed, self.is_loading = True, False
+        elif name == "Page.windowOpen":
+            self.opens = event["url"]
         elif name == "Page.frameNavigated" and is_main:
             self.refs.clear()
         elif name == "Page.frameRequestedNavigation" and is_main:
