@@ -45,12 +45,12 @@ def paint(box, colour):
 
 
 def shows(take_picture, colour):
-    """Until the middle of the picture has about that colour."""
+    """Until the picture has about that colour, away from the pointer."""
 
     def has_it():
         seen = image(take_picture()).convert("RGB")
-        middle = seen.getpixel((seen.width // 2, seen.height // 2))
-        return max(abs(a - b) for a, b in zip(middle, colour, strict=True)) < 30
+        spot = seen.getpixel((seen.width // 3, seen.height // 3))
+        return max(abs(a - b) for a, b in zip(spot, colour, strict=True)) < 30
 
     eventually(has_it, SLOW)
 

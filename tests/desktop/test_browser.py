@@ -65,8 +65,8 @@ def test_what_cannot_be_done_to_a_page_is_explained(form):
         form.evaluate("Array(500000).fill(0)")
     assert form.goto(f"{SITE}/inert").title == "Inert"
     assert form.goto(f"{SITE}/nowhere").status == 404
-    assert form.goto("https://elsewhere.test").status == 403
-    assert "no rule allows elsewhere.test" in form.text()
+    with pytest.raises(PageError, match=r"ERR_NAME_NOT_RESOLVED.*cloche net explain"):
+        form.goto("https://elsewhere.test")
 
 
 def test_dialogs_tabs_the_console_and_downloads(shop, form):
@@ -103,4 +103,5 @@ def test_chromium_obeys_the_policy_and_trusts_the_broker(with_the_image, tmp_pat
             asking = f"fetch('/guarded', {{headers: {headers}}}).then((it) => it.status)"
             assert box.browser.evaluate(asking) == 200
             assert box.browser.goto("other.test").status == 403
+            assert "no rule allows other.test" in box.browser.text()
             assert {each.host for each in box.network.log()} == {"api.test", "other.test"}

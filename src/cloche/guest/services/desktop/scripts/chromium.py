@@ -71,7 +71,8 @@ class Chromium:
         if not (path := await self.screen.within(10, lambda: _devtools_path(port))):
             raise ConnectionError("it does not listen for DevTools")
         self.devtools = {"port": port, "path": path}
-        await self.tabs.front()
+        # With the keyboard in the address bar, a click there would not select what it holds.
+        self.cdp.post((await self.tabs.front()).session, "Page.bringToFront")
 
     async def warm_up(self) -> None:
         """A first page must get a new process, or its Math.random() would be every sandbox's.
@@ -84,6 +85,7 @@ class Chromium:
             await tab.until_loaded()
             await tab.call("Page.captureScreenshot")
         await tab.call("Page.resetNavigationHistory")
+        await tab.call("Page.bringToFront")
 
     async def write_cookies(self) -> None:
         """It would take up to 30 s over that. After any deletion it writes them at once."""

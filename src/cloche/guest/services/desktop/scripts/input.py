@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from typing import Any
 
 from Xlib import X
@@ -16,6 +17,7 @@ _KEYPAD_DIGITS = range(0xFFAE, 0xFFBA)
 _CONTROLS = {"\n": 0xFF0D, "\t": 0xFF09}
 # The X server takes free keys too, for what a viewer types.
 _LEFT_FOR_VIEWERS = 4
+_LONGEST_HOLD = 10
 
 
 def keysym_of(character: str) -> int:
@@ -69,7 +71,15 @@ class Input:
         self._send(X.MotionNotify, x=x, y=y)
 
     def button(self, number: int, is_down: bool) -> None:
+        """The window manager holds a press back to look at it, and keys would overtake it.
+
+        Chromium takes two clicks in one millisecond for the same one.
+        """
         self._send(X.ButtonPress if is_down else X.ButtonRelease, number)
+        give_up, is_held = time.monotonic() + _LONGEST_HOLD, not is_down and number <= X.Button3
+        while is_held and time.monotonic() < give_up:
+            is_held = self._root.query_pointer().mask & X.Button1Mask << number - 1
+            time.sleep(0.002)
 
     def read_keyboard(self) -> None:
         first, last = self._display.display.info.min_keycode, self._display.display.info.max_keycode
@@ -88,17 +98,27 @@ class Input:
             self._borrowed = unused[:-_LEFT_FOR_VIEWERS]
             self._free = [*self._borrowed]
 
+    def _borrow(self, coming: list[int]) -> None:
+        """For as many as there are keys, at once: each change costs the window manager 0.2 s."""
+        if not self._free:
+            self._windows.catch_up()
+            held = {code for codes in self._held.values() for code in codes}
+            self._free = [code for code in self._borrowed if code not in held]
+        if not self._free:
+            raise invalid("too many unusual keys are held down at once")
+        self._keys = {s: key for s, key in self._keys.items() if key[0] not in self._free}
+        lacking = dict.fromkeys(each for each in coming if each not in self._keys)
+        given = dict(zip(self._free, lacking, strict=False))
+        del self._free[: len(given)]
+        rows = self._display.get_keyboard_mapping(first := min(given), max(given) - first + 1)
+        for code, keysym in given.items():
+            rows[code - first] = [keysym] * 2 + [0] * (len(rows[0]) - 2)
+            self._keys[keysym] = code, False
+        self._display.change_keyboard_mapping(first, rows)
+
     def _key_for(self, keysym: int) -> tuple[int, bool]:
         if keysym not in self._keys:
-            if not self._free:
-                self._windows.catch_up()
-                held = {code for codes in self._held.values() for code in codes}
-                self._free = [code for code in self._borrowed if code not in held]
-                self._keys = {s: key for s, key in self._keys.items() if key[0] not in self._free}
-            if not self._free:
-                raise invalid("too many unusual keys are held down at once")
-            self._display.change_keyboard_mapping(code := self._free.pop(), [(keysym, keysym)])
-            self._keys[keysym] = code, False
+            self._borrow([keysym])
         elif (code := self._keys[keysym][0]) in self._free:
             self._free.remove(code)
         return self._keys[keysym]
@@ -124,6 +144,8 @@ class Input:
     def type(self, text: str) -> None:
         """Returns when the focused program has read it."""
         caps_lock = [_CAPS_LOCK] * bool(self._root.query_pointer().mask & X.LockMask)
-        for keysym in (*caps_lock, *map(keysym_of, text), *caps_lock):
+        for at, keysym in enumerate(keysyms := [*caps_lock, *map(keysym_of, text), *caps_lock]):
+            if keysym not in self._keys:
+                self._borrow(keysyms[at:])
             self._tap(keysym)
         self._windows.catch_up()

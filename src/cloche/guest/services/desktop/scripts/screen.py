@@ -58,7 +58,9 @@ class Screen:
         display = await self.ask(lambda: Display(":0"))
         self.windows = Windows(display)
         self.input = Input(display, self.windows)
-        self._companions.append(asyncio.create_task(_keep("openbox", "--sm-disable")))
+        # It would read that file again at each change to the keyboard.
+        manager = _keep("env", "XCOMPOSEFILE=/dev/null", "openbox", "--sm-disable")
+        self._companions.append(asyncio.create_task(manager))
         await run("xsetroot", "-solid", "#3b4a63", "-cursor_name", "left_ptr")
         await self.until(self.windows.is_managed, "the window manager did not start")
         if has_panel:
