@@ -21,16 +21,19 @@ _POLL, _AFTER_ITS_END, _NOT_FOUND = 0.05, 1, 127
 async def launch(
     sandbox: Sandbox, process_id: str, spec: CommandSpec, wait: float
 ) -> tuple[Process, Window | None]:
-    async def windows() -> list[Window]:
-        return (await Desktop(sandbox).ask(Items[Window], "desktop.windows")).items
+    async def windows() -> dict[tuple[int, str], Window]:
+        """The id of one that has closed is soon given out again."""
+        listed = await Desktop(sandbox).ask(Items[Window], "desktop.windows")
+        return {(each.id, each.app): each for each in listed.items}
 
-    known = {each.id for each in await windows()}
+    known = await windows()
     spec = replace(spec, env={"DISPLAY": ":0"} | spec.env)
     process, give_up = await sandbox.commands.start(process_id, spec), time.monotonic() + wait
     while time.monotonic() < give_up:
         await asyncio.sleep(_POLL)
-        for window in (each for each in await windows() if each.id not in known):
-            return process, window
+        before, known = known, await windows()
+        for key in (each for each in known if each not in before):
+            return process, known[key]
         if process.finished.is_set():
             if code := process.info().exit_code:
                 kind = ProgramNotFoundError if code == _NOT_FOUND else ProgramNotRunnableError

@@ -52,10 +52,11 @@ class Windows:
         found, focused = [], self.focused()
         furniture = {self._atom(f"_NET_WM_WINDOW_TYPE_{kind}") for kind in ("DOCK", "DESKTOP")}
         for number in self._property(self._root, "_NET_CLIENT_LIST_STACKING")[::-1][:_MAX_WINDOWS]:
-            # It may close at any time.
+            # It may close at any time, and its number go to one that is not yet managed.
             with contextlib.suppress(XError):
                 window = self._window(number)
-                if not furniture & set(self._property(window, "_NET_WM_WINDOW_TYPE")):
+                is_furniture = furniture & set(self._property(window, "_NET_WM_WINDOW_TYPE"))
+                if self._property(window, "WM_STATE") and not is_furniture:
                     found.append(self._describe(window) | {"focused": number == focused})
         return found
 
