@@ -17,7 +17,7 @@ MAX_TYPED, MAX_SECONDS, MAX_STEPS = 100_000, 300, 50_000
 _BUTTONS = {"left": 1, "middle": 2, "right": 3, "back": 8, "forward": 9}
 _WHEEL = {"up": 4, "down": 5, "left": 6, "right": 7}
 # Programs look for a drag between one motion and the next, and would miss a single jump.
-_STRIDES, _STRIDE, _GRIP = 8, 0.012, 0.08
+_STRIDES, _STRIDE, _GRIP, _LINGERING = 8, 0.012, 0.08, 3
 
 
 def _typable(text: str) -> str:
@@ -118,9 +118,9 @@ class Drag(_OfTheMouse):
         for point in self.path[1:] or self.path:
             for left in range(strides, 0, -1):
                 steps += [("move", *point, left), ("wait", _STRIDE)]
-        # One more motion lets the place of the drop say that it takes it.
-        steps += [("wait", _GRIP), ("move", *self.path[-1]), ("wait", _GRIP)]
-        return self._with_keys([*steps, ("button", button, False)])
+        # The place of the drop must say that it takes it, and Chromium answers a motion late.
+        steps += [("wait", _GRIP), ("move", *self.path[-1])] * _LINGERING
+        return self._with_keys([*steps, ("wait", _GRIP), ("button", button, False)])
 
 
 class Type(_Gesture):
