@@ -118,7 +118,7 @@ def test_programs_are_launched_focused_and_share_the_clipboard(shop):
         (editor.window.id, False),
     ]
     shop.process(editor.process_id).kill()
-    desktop.focus(desktop.launch("lxterminal", wait=SLOW).window)
+    desktop.focus(desktop.launch("st", wait=SLOW).window)
     desktop.type("echo 日本 > said\n")
     eventually(lambda: shop.run("cat said").stdout == "日本\n", SLOW)
     with pytest.raises(cloche.ProgramNotFoundError, match="firefox: command not found"):
@@ -129,9 +129,9 @@ def test_programs_are_launched_focused_and_share_the_clipboard(shop):
 
 @pytest.mark.parametrize("name", ["a b.mp4", "films/one.webm"])
 def test_a_recording_shows_what_the_screen_showed(shop, name):
-    def frame(*place):
-        words = ["ffmpeg", *place, "-i", made.path, "-update", "1", "-y", "/tmp/frame.png"]
-        shop.run([*words[:-1], *["-frames:v", "1"] * (not place), words[-1]], check=True)
+    def frame(*limit):
+        words = ["ffmpeg", "-i", made.path, "-fps_mode", "passthrough", "-update", "1", "-y"]
+        shop.run([*words, *limit, "/tmp/frame.png"], check=True)
         return shop.files.read("/tmp/frame.png")
 
     paint(shop, RED)
@@ -145,8 +145,8 @@ def test_a_recording_shows_what_the_screen_showed(shop, name):
     shop.desktop.act({"action": "wait", "duration": 3})
     made = shop.desktop.stop_recording()
     assert (made.path, made.size) == (f"/home/user/{name}", shop.files.stat(name).size)
-    shows(frame, RED)
-    shows(lambda: frame("-ss", "0"), GREEN)
+    shows(lambda: frame("-frames:v", "1"), RED)
+    shows(frame, GREEN)
     about = shop.run(["ffprobe", "-of", "json", "-show_streams", made.path]).stdout
     assert json.loads(about)["streams"][0]["width"] == 1280
     with pytest.raises(cloche.FileError, match="exists"):

@@ -74,7 +74,7 @@ async def computer(
 async def launch_app(
     sandbox: Box, command: Annotated[str, Field(description="A shell line.")]
 ) -> str:
-    """Start a program on the screen, such as lxterminal, mousepad or pcmanfm."""
+    """Start a program on the screen, such as st (a terminal), mousepad or pcmanfm."""
     window = (await (await sandbox_named(sandbox)).desktop.launch(command)).window
     return json.dumps(vars(window), ensure_ascii=False) if window else "It opened no new window."
 

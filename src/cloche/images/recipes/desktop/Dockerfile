@@ -5,7 +5,7 @@ export DEBIAN_FRONTEND=noninteractive
 apt-get update -qq
 apt-get install -qq --no-install-recommends \
     tigervnc-standalone-server x11-xserver-utils openbox tint2 xclip xdotool xdg-utils \
-    chromium lxterminal pcmanfm mousepad ffmpeg python3-pil python3-xlib \
+    chromium stterm pcmanfm mousepad ffmpeg python3-pil python3-xlib \
     fonts-dejavu-core fonts-liberation fonts-noto-core fonts-noto-color-emoji fonts-wqy-microhei \
     adwaita-icon-theme adwaita-icon-theme-legacy librsvg2-common
 apt-get clean
@@ -48,6 +48,8 @@ cat > /etc/chromium.d/cloche <<'FLAGS'
 unshare --user true 2>/dev/null || export CHROMIUM_FLAGS="$CHROMIUM_FLAGS --no-sandbox"
 FLAGS
 
+# Under gVisor, xterm and the terminals made with VTE can't start a shell.
+sed -i 's|^Icon=.*|Icon=utilities-terminal|' /usr/share/applications/st.desktop
 # One workspace: a turn of the wheel over the background would hide every window.
 sed -i 's|<number>4</number>|<number>1</number>|' /etc/xdg/openbox/rc.xml
 cat > /usr/share/cloche-desktop/tint2rc <<'PANEL'
@@ -81,7 +83,7 @@ launcher_icon_theme = AdwaitaLegacy
 launcher_tooltip = 1
 startup_notifications = 0
 launcher_item_app = chromium.desktop
-launcher_item_app = lxterminal.desktop
+launcher_item_app = st.desktop
 launcher_item_app = pcmanfm.desktop
 launcher_item_app = org.xfce.mousepad.desktop
 PANEL
