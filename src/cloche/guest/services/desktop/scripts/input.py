@@ -144,7 +144,11 @@ class Input:
     def type(self, text: str) -> None:
         """Returns when the focused program has read it."""
         caps_lock = [_CAPS_LOCK] * bool(self._root.query_pointer().mask & X.LockMask)
-        for at, keysym in enumerate(keysyms := [*caps_lock, *map(keysym_of, text), *caps_lock]):
+        keysyms = [*caps_lock, *map(keysym_of, text), *caps_lock]
+        # Xlib reads the keyboard at a program's first key, and misses a change in that moment.
+        if not self._keys.keys() >= set(keysyms):
+            self._borrow(keysyms)
+        for at, keysym in enumerate(keysyms):
             if keysym not in self._keys:
                 self._borrow(keysyms[at:])
             self._tap(keysym)
