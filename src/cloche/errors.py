@@ -50,6 +50,19 @@ class AuthenticationError(ClocheError):
     default_hint = "Set CLOCHE_API_KEY. On the server, `cloche env native` prints a key."
 
 
+class ForbiddenError(ClocheError):
+    code, status = "forbidden", 403
+    default_hint = "`cloche whoami` lists what you may do. A team's admin can make other keys."
+
+
+class RateLimitError(ClocheError):
+    """The SDK raises it only where it can't wait and try again."""
+
+    code, status = "rate_limited", 429
+    default_hint = "Wait for as many seconds as Retry-After says."
+    retry_after: float = 1
+
+
 class NotFoundError(ClocheError):
     code, status = "not_found", 404
     default_hint = "The routes are listed at /openapi.json."
@@ -93,6 +106,16 @@ class WebhookNotFoundError(NotFoundError):
 class SshKeyNotFoundError(NotFoundError):
     code = "ssh_key_not_found"
     default_hint = "`cloche ssh-key ls` lists the keys."
+
+
+class TeamNotFoundError(NotFoundError):
+    code = "team_not_found"
+    default_hint = "Check CLOCHE_TEAM or --team. `cloche whoami` names your team."
+
+
+class KeyNotFoundError(NotFoundError):
+    code = "key_not_found"
+    default_hint = "`cloche key ls` lists the keys, and `cloche token ls BOX` the tokens."
 
 
 class ProcessNotFoundError(NotFoundError):
@@ -193,6 +216,20 @@ class CapacityError(ClocheError):
 class LimitError(ClocheError):
     code, status = "limit_reached", 409
     default_hint = "docs/limits.md lists the limits."
+
+
+class QuotaError(LimitError):
+    code = "quota_reached"
+    default_hint = "Pause or delete something, or give a create a queue_timeout."
+
+
+class SpendLimitError(LimitError):
+    code, status = "spend_limit_reached", 402
+    default_hint = "Nothing is lost. Have the limit raised, or wait for the next month."
+
+
+class SpendWarning(UserWarning):
+    """The team or the key has used most of its spend limit."""
 
 
 class DiskFullError(ClocheError):

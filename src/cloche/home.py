@@ -22,6 +22,8 @@ class Home:
         self.secrets_key = root / "secrets-key.json"
         self.gateway = root / "gateway"
         self.entrances = root / "entrances"
+        self.spool = root / "spool"
+        self.login = root / "login.json"
         self.assets = root / "assets"
         self.images = root / "images"
         self.build_cache = root / "build-cache"

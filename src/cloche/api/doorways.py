@@ -10,7 +10,7 @@ import random
 import socket
 from pathlib import Path
 
-from cloche.config import DoorSettings
+from cloche.config.doors import DoorSettings
 from cloche.errors import ConfigError
 from cloche.network.doors import bind
 from cloche.system.storage import Record, dump_record, read_record, write_file

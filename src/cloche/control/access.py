@@ -1,77 +1,40 @@
-"""Who is calling. The store holds only hashes of keys."""
+"""Who is calling, and what they may do. teams/guard.py makes one of these from a credential."""
 
 from __future__ import annotations
 
-import hashlib
-import secrets
-import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-import sqlalchemy as sa
+from cloche.control.actions import EVERY_ACTION
+from cloche.errors import ForbiddenError
 
-from cloche.control import schema
-from cloche.control.ids import new_id
-from cloche.control.store import Store
-from cloche.errors import AuthenticationError
-
-_BY_HASH = sa.select(schema.api_keys.c.team_id).where(
-    schema.api_keys.c.sha256 == sa.bindparam("hash")
-)
+_MAX_TOUCHED = 16
 
 
 @dataclass(frozen=True)
 class Caller:
-    """An operator came by the Unix socket, and so is the user whom the server runs as."""
+    """With only a team, it is the server itself, acting for that team.
+
+    An operator came by the Unix socket, and so is the user whom the server runs as.
+    """
 
     team_id: str
     is_operator: bool = False
     may_emulate: bool = False
+    actions: frozenset[str] = EVERY_ACTION
+    sandbox_id: str | None = None
+    """The only one that exists for it."""
+    credential_id: str | None = None
+    key_id: str | None = None
+    """Whose limits and usage it counts in: the credential's, or that of the key that made it."""
+    touched: list[str] = field(default_factory=list, compare=False)
+    """The ids of what it has found or made, for the audit log."""
 
+    def require(self, action: str) -> None:
+        if action not in self.actions:
+            holder = "a sandbox's token" if self.sandbox_id else "this key or session"
+            raise ForbiddenError(f"this needs {action}, which {holder} does not have")
 
-def new_key() -> str:
-    return f"cloche_{secrets.token_hex(24)}"
-
-
-def _hash(key: str) -> str:
-    return hashlib.sha256(key.encode(errors="replace")).hexdigest()
-
-
-async def named_row(store: Store, table: sa.Table, kind: str, name: str) -> str:
-    """The id of the team or host of that name, which is made if there is none."""
-
-    def find_or_add(connection: sa.Connection) -> str:
-        found = connection.scalar(sa.select(table.c.id).where(table.c.name == name))
-        if found is None:
-            found = new_id(kind)
-            connection.execute(table.insert(), {"id": found, "name": name, "created": time.time()})
-        return str(found)
-
-    return await store.write(find_or_add)
-
-
-class Access:
-    def __init__(self, store: Store, team_id: str) -> None:
-        self.operator = Caller(team_id, is_operator=True)
-        self._store = store
-
-    async def set_keys(self, keys: Mapping[str, str | None]) -> None:
-        """Replace the keys of these names in the operator's team. None withdraws one."""
-        table, team = schema.api_keys, self.operator.team_id
-        wanted = {_hash(key): name for name, key in keys.items() if key}
-
-        def replace(connection: sa.Connection) -> None:
-            named = table.c.name.in_(keys) & (table.c.team_id == team)
-            connection.execute(table.delete().where(named, table.c.sha256.not_in(wanted)))
-            for digest in wanted.keys() - set(connection.scalars(sa.select(table.c.sha256))):
-                row = {"id": new_id("ky"), "team_id": team, "created": time.time()}
-                connection.execute(table.insert(), row | {"name": wanted[digest], "sha256": digest})
-
-        await self._store.write(replace)
-
-    async def identify(self, key: str | None) -> Caller:
-        if not key:
-            raise AuthenticationError("this server needs an API key")
-        for row in await self._store.read(_BY_HASH, hash=_hash(key)):
-            return Caller(row.team_id)
-        raise AuthenticationError("the API key is not one of this server's")
+    def touch(self, *ids: str) -> None:
+        for each in ids:
+            if each not in self.touched and len(self.touched) < _MAX_TOUCHED:
+                self.touched.append(each)

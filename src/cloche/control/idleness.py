@@ -20,7 +20,7 @@ async def busy_among(
     machines = {}
     for each in sandboxes:
         try:
-            machines[each] = each.guest.machine
+            machines[each] = each.guest.machine.footprint
         except ClocheError:
             continue
 

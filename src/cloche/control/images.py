@@ -112,7 +112,8 @@ class Images:
             elif len(rows) >= MAX_IMAGES:
                 raise LimitError(f"the team has {MAX_IMAGES} images", "Remove some.")
             fresh = {"id": new_id("im"), "team_id": caller.team_id, "created": time.time()}
-            added = _TABLE.insert().values(fresh | values | {"name": name}).returning(_TABLE)
+            own = {"name": name, "key_id": caller.key_id}
+            added = _TABLE.insert().values(fresh | values | own).returning(_TABLE)
             return connection.execute(added).one(), bool(old)
 
         row, has_replaced = await self._store.write(put, durable=True)

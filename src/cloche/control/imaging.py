@@ -38,14 +38,18 @@ Borrow = Callable[
 
 class Imaging:
     layered: Callable[[Caller, Layer, News], Awaitable[Row]]
+    admit: Callable[[Caller], Awaitable[None]]
 
     def __init__(self, host: Host, images: Images, networks: Networks, borrow: Borrow) -> None:
         self.host, self.networks, self.borrow = host, networks, borrow
         self._images = images
         self._pulling: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
-    def _job(self, caller: Caller, news: News) -> AbstractAsyncContextManager[Job]:
-        return self.host.library.job(news, partial(self._images.recall, caller))
+    @contextlib.asynccontextmanager
+    async def _job(self, caller: Caller, news: News) -> AsyncIterator[Job]:
+        await self.admit(caller)
+        async with self.host.library.job(news, partial(self._images.recall, caller)) as job:
+            yield job
 
     async def built_in(self, recipe: Recipe, news: News) -> str:
         return await self.host.setup.provide(Need(None, recipe), news.progress) or ""
@@ -122,9 +126,9 @@ class _Services:
     async def dialer(self) -> Dialer:
         host = self.imaging.host
         await host.sources.learn(default := await self.imaging.built_in(DEFAULT, self.job.news))
-        return Dialer(
-            host.commons.uplink, host.commons.judge(self.policy, host.sources.of(default))
-        )
+        ceiling = self.imaging.networks.ceiling_of(self.caller.team_id)
+        judge = host.commons.judge(self.policy, host.sources.of(default), ceiling)
+        return Dialer(host.commons.uplink, judge)
 
     @contextlib.asynccontextmanager
     async def sandbox(self, image: str) -> AsyncIterator[Sandbox]:

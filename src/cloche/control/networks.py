@@ -12,12 +12,16 @@ from cloche.control.options import MAX_SECRETS_GIVEN, SandboxOptions
 from cloche.control.registry import Registry
 from cloche.control.store import Row
 from cloche.control.vault import Vault
-from cloche.errors import ClocheError, GuestError, LimitError, NotListeningError, UnsupportedError
+from cloche.errors import ClocheError, ForbiddenError, GuestError, LimitError, NotListeningError, UnsupportedError
 from cloche.host import inbound
 from cloche.host.activity import BRIEF
 from cloche.host.host import Host
 from cloche.host.sandbox import Sandbox
+from cloche.control.teams.roster import Teams
+from cloche.images.recipes import DEFAULT
 from cloche.network.pipes import Pipe
+from cloche.network.policy import ceiling
+from cloche.network.policy.rules import Rule
 from cloche.network.policy.document import PACKAGES, Policy
 from cloche.network.resolver import Unreachable
 from cloche.network.scope import Grant
@@ -44,8 +48,8 @@ class _Holder:
 
 
 class Networks:
-    def __init__(self, host: Host, sandboxes: Registry, vault: Vault) -> None:
-        self._host, self._sandboxes, self._vault = host, sandboxes, vault
+    def __init__(self, host: Host, sandboxes: Registry, vault: Vault, teams: Teams) -> None:
+        self._host, self._sandboxes, self._vault, self._teams = host, sandboxes, vault, teams
         self._holders: dict[str, _Holder] = {}
         self._changing = asyncio.Lock()
         self.awake: Callable[[str], Awaitable[Sandbox]] | None = None
@@ -56,11 +60,31 @@ class Networks:
         terms = Terms.of(saved) if saved else Terms(Policy.parse(PACKAGES), ())
         if options.network is not None:
             terms = replace(terms, policy=Policy.parse(options.network))
+            self._check_ceiling(caller.team_id, terms.policy, Policy())
         if options.secrets is not None:
             await self._vault.check_usable(caller, options.secrets)
             terms = replace(terms, secrets=tuple(dict.fromkeys(options.secrets)))
         self._host.commons.check(terms.policy)
+        if terms.secrets:
+            caller.require("secrets:use")
         return terms
+
+    def ceiling_of(self, team_id: str) -> Policy | None:
+        return self._teams.find(team_id).ceiling
+
+    def _check_ceiling(self, team_id: str, policy: Policy, had: Policy) -> None:
+        """The gateway holds it in any case. This refuses by name a new rule that is of no use."""
+        if most := self.ceiling_of(team_id):
+            host = self._host
+            judge = host.commons.judge(most, host.sources.of(host.assets.built(DEFAULT) or ""))
+            for rule in policy.allow:
+                if isinstance(rule, Rule) and rule not in had.allow and ceiling.wholly_over(rule, judge):
+                    raise ForbiddenError(f"the rule {rule.text!r} is over the team's ceiling", ceiling.HINT)
+
+    def regrant_team(self, team_id: str) -> None:
+        for sandbox_id, holder in self._holders.items():
+            if holder.team_id == team_id:
+                self._host.regrant(sandbox_id)
 
     def enrol(self, sandbox_id: str, team_id: str, name: str | None, terms: Terms) -> None:
         self._holders[sandbox_id] = _Holder(team_id, name, terms)
@@ -77,7 +101,7 @@ class Networks:
         team, terms = holder.team_id, holder.terms
         identity = {"sub": sandbox_id, "name": holder.name, "team": team}
         secrets = self._vault.credentials(team, terms.secrets)
-        return Grant(terms.policy, secrets, identity, partial(self._reach, team))
+        return Grant(terms.policy, secrets, identity, partial(self._reach, team), self.ceiling_of(team))
 
     async def change(self, sandbox_id: str, how: Callable[[Terms], Terms]) -> Terms:
         """It is in force when this returns. If it is refused, nothing has changed."""
@@ -90,6 +114,7 @@ class Networks:
                 raise LimitError(f"a sandbox can have {MAX_SECRETS_GIVEN} secrets")
             if terms.policy != holder.terms.policy:
                 self._host.commons.check(terms.policy)
+                self._check_ceiling(holder.team_id, terms.policy, holder.terms.policy)
             sandbox.check_network(terms.policy)
             await self._sandboxes.update(sandbox_id, True, **terms.columns())
             if sandbox_id in self._holders:

@@ -112,6 +112,9 @@ class SandboxOptions(Upkeep, MachineOptions):
     tags: Tags = Field({})
     throwaway: bool = Field(False, description="Delete it when no request has used it for 10 s.")
     volumes: Mounts = Field(None, description="By path. A string is a volume's id or name.")
+    queue_timeout: float | None = Field(
+        None, gt=0, le=86_400, description="Seconds to wait for room, if there is none."
+    )
     region: Any = Field(None, description=_RESERVED)
 
     @field_validator("memory", mode="before")

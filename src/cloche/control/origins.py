@@ -45,6 +45,7 @@ class Origins:
         wishes = options.model_dump(include={"env", "engine", "init", "nested"})
         order = Order(Size(), may_emulate=caller.may_emulate, **wishes)
         if options.snapshot is not None:
+            caller.require("snapshots:read")
             row = await self._snapshots.find_made(caller, options.snapshot)
             if options.memory and not row.memory:
                 raise SnapshotUnusableError(f"snapshot {options.snapshot!r} holds files alone")

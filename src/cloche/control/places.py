@@ -9,7 +9,7 @@ import random
 import socket
 from collections.abc import Collection, Iterator
 
-from cloche.config import PublishSettings
+from cloche.config.doors import PublishSettings
 from cloche.errors import CapacityError, InUseError, UnsupportedError
 from cloche.network.doors import bind
 

@@ -12,7 +12,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from cloche.control import schema
-from cloche.control.access import Access, Caller, named_row
+from cloche.control.access import Caller
+from cloche.control.books.owners import Owner
+from cloche.control.oversight import Oversight
+from cloche.control.teams.retention import Sweeper
+from cloche.control.teams.roster import Team
+from cloche.control.waiting import reserved
 from cloche.control.agents import AgentCatalog
 from cloche.control.backups import back_up
 from cloche.control.built_ins import BuiltIns
@@ -28,7 +33,7 @@ from cloche.control.origins import Origin, Origins
 from cloche.control.previews import Previews
 from cloche.control.publishing import Publishing
 from cloche.control.reach import Reach
-from cloche.control.recovery import Recovery
+from cloche.control.recovery import Recovery, this_host
 from cloche.control.registry import Registry, Request
 from cloche.control.sandbox_rows import SandboxRows
 from cloche.control.saving import Saving
@@ -60,20 +65,21 @@ from cloche.system.tasks import Tasks
 
 T = TypeVar("T")
 _INHERITED = ("isolation", "tags", "idle_timeout", "expires_at", "on_expiry")
-_PRUNED_EVERY, _RETRY = 6 * 3600, 10
+_RETRY = 10
 log = logging.getLogger(__name__)
 
 
 class ControlPlane:
-    def __init__(self, store: Store, host: Host, vault: Vault, team_id: str, host_id: str) -> None:
+    def __init__(self, store: Store, host: Host, vault: Vault, host_id: str) -> None:
         self.host, self.vault = host, vault
         self.may_emulate = False
         """Whether the operator allows emulation to every caller."""
-        self.access, self.events = Access(store, team_id), Events(store)
+        self.oversight, self.events = Oversight(store, host, vault), Events(store)
+        teams, quotas = self.oversight.teams, self.oversight.quotas
         self._store, self._turns, self._long_work = store, Turns(), Tasks()
-        self.sandboxes = SandboxRows(store, host_id, self._free_sandbox, self.events)
+        self.sandboxes = SandboxRows(store, host_id, self._free_sandbox, self.events, self.oversight.keeps_nothing_of)
         self._throwaways = Throwaways(lambda key: self._long_work.spawn(self._abandon(key)))
-        self.networks = Networks(host, self.sandboxes, vault)
+        self.networks = Networks(host, self.sandboxes, vault, teams)
         self.agents = AgentCatalog(store, vault)
         self.images = Images(store, host)
         self.imaging = Imaging(host, self.images, self.networks, self.borrow)
@@ -82,8 +88,8 @@ class ControlPlane:
         self.webhooks = Webhooks(store, host_id, self.events, vault, host.commons.dialer)
         self.saving = Saving(store, host, host_id, self._turns, self.networks, self.images)
         self.snapshots = self.saving.registry
-        self.states = States(host, self.sandboxes, self._turns, self.saving, self.volumes)
-        self.recovery = Recovery(host, self.sandboxes, self.states, self.networks)
+        self.states = States(host, self.sandboxes, self._turns, self.saving, self.volumes, quotas)
+        self.recovery = Recovery(host, self.sandboxes, self.states, self.networks, self.oversight.owners)
         self.previews = Previews(store, host.home.entrances, host.config.network.max_connections)
         self.reach = Reach(self.use, self.previews.find)
         self.publishing = Publishing(store, host_id, host.config.publish, self.reach)
@@ -95,14 +101,19 @@ class ControlPlane:
         self.imaging.layered = self.built_ins.image
         self.states.on_change, self.networks.awake = self._keepers.review, self.states.awake
         host.grant_for = self.networks.grant_for
+        books = self.oversight.audit, self.oversight.ledger
+        self._sweeper = Sweeper(store, host, teams, *books, self.snapshots)
+        self.oversight.pause, teams.on_change = self.states.pause, self._on_team_changed
+        for kind in (self.snapshots, self.templates.registry, self.volumes.registry):
+            kind.admit = quotas.check_storage
+        self.imaging.admit = quotas.check_storage
+        self.sandboxes.admit = partial(quotas.check_storage, adds_much=False)
 
     @classmethod
     async def open(cls, store: Store, host: Host, vault: Vault) -> ControlPlane:
-        team_id = await named_row(store, schema.teams, "tm", "default")
-        plane = cls(
-            store, host, vault, team_id, await named_row(store, schema.hosts, "ho", "local")
-        )
+        plane = cls(store, host, vault, await this_host(store))
         await vault.open()
+        await plane.oversight.open()
         await plane._recover()
         return plane
 
@@ -120,16 +131,26 @@ class ControlPlane:
         await self.publishing.recover()
         await self.ssh_keys.registry.sweep()
         self._lifetimes.start()
-        self._long_work.spawn(self._prune_events())
+        self.oversight.start(self._sweep)
 
-    async def _prune_events(self) -> None:
-        while True:
-            with contextlib.suppress(DiskFullError):
-                await self.events.prune(self.host.config.lifecycle.keep_events_days)
-            await asyncio.sleep(_PRUNED_EVERY)
+    async def _sweep(self) -> None:
+        await self.events.prune(self.host.config.lifecycle.keep_events_days)
+        await self._sweeper.sweep_all()
+        await self._store.forget_the_deleted()
+
+    async def _on_team_changed(self, team: Team) -> None:
+        self.networks.regrant_team(team.id)
+        await self.oversight.review_limits()
+        await self._sweeper.sweep(team.id)
+
+    async def check_ready(self) -> None:
+        """Raises unless the store answers, and the disk has room."""
+        await self.events.latest()
+        self.host.capacity.check_disk()
 
     async def close(self, *, pause: bool = False) -> None:
         self._throwaways.close()
+        await self.oversight.stop()
         await self.reach.tasks.drain(0)
         await self.publishing.close()
         for each in (self._keepers, self._lifetimes, self.saving.ages, self.host.setup):
@@ -146,6 +167,7 @@ class ControlPlane:
         await self.host.close()
         await self.states.tasks.drain(0)
         await self.vault.close()
+        await self.oversight.close()
 
     async def until_closed(self, work: Coroutine[Any, Any, T]) -> T:
         """For work that must clear up after itself while there is still a store."""
@@ -174,6 +196,7 @@ class ControlPlane:
         terms = await self.networks.terms_for(caller, options, saved)
         if options.agent is None:
             return terms
+        caller.require("secrets:use")
         agent = await self.agents.find(caller, options.agent)
         return self.agents.equip(caller, options.agent, agent.keys, terms)
 
@@ -186,9 +209,10 @@ class ControlPlane:
     async def _create(
         self, caller: Caller, options: SandboxOptions, origin: Origin, key: str | None, waits: bool
     ) -> Row:
-        with self.host.shelf.holding((order := origin.order).root or ""):
+        with self.host.shelf.holding((order := origin.order).root or ""), contextlib.ExitStack() as room:
             terms = await self._terms(caller, options, origin.saved)
-            wanted = await self.volumes.wanted(caller, options.volumes or {})
+            team = self.oversight.teams.find(caller.team_id).name
+            wanted = await self.volumes.wanted(caller, team, options.volumes or {})
             filled = {path: row.id for path, row in wanted.volumes.items()}
             order = replace(order, mounts=wanted.mounts, volumes=filled)
             makeup = await self.host.planner.makeup(order, waits)
@@ -203,15 +227,22 @@ class ControlPlane:
 
             async def make(ids: list[str]) -> dict[str, object]:
                 self.networks.enrol(ids[0], caller.team_id, options.name, terms)
+                self.oversight.owners[ids[0]] = owner
                 await self.volumes.attach(ids[0], wanted)
-                await self.states.with_room(partial(self.host.create, ids[0], order, makeup))
+                room.close()
+                making = partial(self.host.create, ids[0], order, makeup)
+                await self.states.with_room("create", ids, order.size, making)
                 if start:
                     await self.host.sandbox(ids[0]).commands.start(START, start)
                 if options.throwaway:
                     self._throwaways.start_clock(ids[0])
                 return options.upkeep_columns()
 
-            request = Request(caller, key, options.model_dump(exclude={"logins"}))
+            owner = Owner(caller.team_id, caller.key_id, options.name, options.tags)
+            request = Request(caller, key, options.model_dump(exclude={"logins", "queue_timeout"}))
+            if (seconds := options.queue_timeout) and not await self.sandboxes.made_for(request):
+                waiting = reserved(self.oversight, self.states, self.host, caller, order.size, seconds)
+                room.callback(await waiting)
             values |= terms.columns() | origin.columns()
             return (await self._looked_after(self.sandboxes.create(request, values, make)))[0]
 
@@ -286,7 +317,9 @@ class ControlPlane:
             async def make(ids: list[str]) -> None:
                 for each in ids:
                     self.networks.enrol(each, caller.team_id, None, terms)
-                await self.states.with_room(partial(self.host.fork, parent.id, ids))
+                    self.oversight.owners[each] = Owner(caller.team_id, caller.key_id, None, parent.tags)
+                forking = partial(self.host.fork, parent.id, ids)
+                await self.states.with_room("fork", ids, sandbox.record.makeup.size, forking)
 
             request = Request(caller, key, ["fork", parent.id, count])
             return await self._looked_after(self.sandboxes.create(request, values, make, count))
@@ -315,6 +348,8 @@ class ControlPlane:
         values = changes.upkeep_columns() | changes.model_dump(include={"tags"}, exclude_unset=True)
         if values:
             await self._looked_after(self.sandboxes.update(row.id, True, **values))
+        if "tags" in values:
+            await self.oversight.retag(row.id, changes.tags)
         return await self.sandboxes.find(caller, row.id)
 
     async def resume(self, caller: Caller, sandbox_id: str, options: ResumeOptions) -> None:
@@ -330,6 +365,8 @@ class ControlPlane:
 
     async def back_up(self, target: Path) -> list[str]:
         parts = (self._store, self.host, self.sandboxes, self._turns, self.saving)
+        await self.oversight.bring_up_to_date()
+        await self.oversight.audit.spool.flush()
         return await self.until_closed(back_up(*parts, target))
 
     async def delete_sandbox(self, caller: Caller, reference: str, force: bool) -> None:
@@ -386,7 +423,8 @@ class ControlPlane:
         self.previews.forget(key)
         await self.publishing.forget(key)
         await self._turns.take(key, partial(self.host.delete, key), last=True)
-        await self.saving.trim(key, 0)
+        await self.saving.trim(key, 0, of_all=self.oversight.keeps_nothing_of(key))
+        await self.oversight.forget(key)
         self._throwaways.stop_clock(key)
         self.networks.forget(key)
         self.volumes.forget(key)

@@ -14,7 +14,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from cloche.config import PublishSettings
+from cloche.config.doors import PublishSettings
 from cloche.control import schema
 from cloche.control.access import Caller
 from cloche.control.places import Places

@@ -7,10 +7,17 @@ import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
+import time
+
+import sqlalchemy as sa
+
+from cloche.control import schema
+from cloche.control.books.owners import Owner
+from cloche.control.ids import new_id
 from cloche.control.networks import Networks, Terms
 from cloche.control.sandbox_rows import SandboxRows
 from cloche.control.states import States
-from cloche.control.store import Row
+from cloche.control.store import Row, Store
 from cloche.errors import ClocheError
 from cloche.host.host import Host
 from cloche.host.sandbox import SandboxRecord
@@ -20,8 +27,21 @@ _WAS_RUNNING = ("recovered", "shutdown")
 log = logging.getLogger(__name__)
 
 
+async def this_host(store: Store) -> str:
+    """Its id, which is made at the first start."""
+
+    def find_or_add(connection: sa.Connection) -> str:
+        if not (found := connection.scalar(sa.select(schema.hosts.c.id).filter_by(name="local"))):
+            row = {"id": (found := new_id("ho")), "name": "local", "created": time.time()}
+            connection.execute(schema.hosts.insert(), row)
+        return str(found)
+
+    return await store.write(find_or_add)
+
+
 class Recovery:
-    def __init__(self, host: Host, rows: SandboxRows, states: States, networks: Networks) -> None:
+    def __init__(self, host: Host, rows: SandboxRows, states: States, networks: Networks, owners: dict[str, Owner]) -> None:
+        self._owners = owners
         self._host, self._rows, self._states, self._networks = host, rows, states, networks
 
     async def reconcile(self, found: Mapping[str, SandboxRecord]) -> list[Row]:
@@ -31,6 +51,7 @@ class Recovery:
             await self._drop(orphan, found[orphan])
         for row in rows:
             self._networks.enrol(row.id, row.team_id, row.name, Terms.of(row))
+            self._owners[row.id] = Owner(row.team_id, row.key_id, row.name, row.tags)
             self._host.regrant(row.id)
             with contextlib.suppress(ClocheError):
                 await self._follow(row, found.get(row.id))

@@ -64,19 +64,22 @@ class Registry:
         self._made: dict[str, Row] = {}
         self._making: set[str] = set()
         self.tasks = Tasks()
+        self.admit: Callable[[Caller], Awaitable[None]] = _anyone
+        """Raises if the caller may have no more of this kind."""
 
     async def find(self, caller: Caller, reference: str) -> Row:
         """By id or name. This is the access check: another team's row does not exist."""
         query = self._by_id if is_id(reference, self._kind.id_prefix) else self._by_name
         if reference.isascii():
             for row in await self._store.read(query, team=caller.team_id, value=reference):
-                return row
-        why = await self._why_gone(caller, reference)
+                if _is_seen(row, caller):
+                    return row
+        why = "" if caller.sandbox_id else await self._why_gone(caller, reference)
         raise self._kind.not_found(f"there is no {self._kind.noun} {reference!r}{why}")
 
     async def find_made(self, caller: Caller, reference: str) -> Row:
         """Waits for one that is still being made."""
-        if (known := self._made.get(reference)) and known.team_id == caller.team_id:
+        if (known := self._made.get(reference)) and _is_seen(known, caller):
             return known
         while (row := await self.find(caller, reference)).state == "creating":
             await asyncio.sleep(_POLL)
@@ -157,7 +160,9 @@ class Registry:
                 return earlier
             await asyncio.sleep(_POLL)
         self._making.update(ids)
+        request.caller.touch(*ids)
         try:
+            await self.admit(request.caller)
             more = (await make(ids) if make else None) or {}
             rows = await self.move(ids, self._kind.made_state, False, **more)
         except BaseException:
@@ -181,6 +186,7 @@ class Registry:
         if name and connection.execute(self._by_name, {"team": team, "value": name}).first():
             raise NameTakenError(f"there is already a {self._kind.noun} named {name!r}")
         shared = {"team_id": team, "host_id": self._host_id, "created": time.time(), **values}
+        shared["key_id"] = request.caller.key_id
         shared |= {"state": "creating", "request_key": request.key, "request_hash": digest}
         fresh = [shared | {"id": each, "request_index": index} for index, each in enumerate(ids)]
         connection.execute(self._table.insert(), fresh)
@@ -266,6 +272,16 @@ class Registry:
 
     async def _why_gone(self, caller: Caller, reference: str) -> str:
         return ""
+
+
+async def _anyone(caller: Caller) -> None:
+    pass
+
+
+def _is_seen(row: Row, caller: Caller) -> bool:
+    if is_seen := row.team_id == caller.team_id and caller.sandbox_id in (None, row.id):
+        caller.touch(row.id)
+    return bool(is_seen)
 
 
 def _checked(earlier: Sequence[Row], request: Request) -> list[Row]:

@@ -22,10 +22,16 @@ class SandboxRows(Registry):
     never_made: ClassVar[dict[str, object]] = {"state_reason": "create_failed"}
 
     def __init__(
-        self, store: Store, host_id: str, free: Callable[[str], Awaitable[None]], events: Events
+        self, store: Store, host_id: str, free: Callable[[str], Awaitable[None]], events: Events, keeps_nothing_of: Callable[[str], bool]
     ) -> None:
         super().__init__(store, _KIND, host_id, free)
-        self._events = events
+        self._events, self._keeps_nothing_of = events, keeps_nothing_of
+
+    async def _remove(self, row_id: str, values: Mapping[str, object]) -> None:
+        keeps_nothing = self._keeps_nothing_of(row_id)
+        await super()._remove(row_id, values)
+        if keeps_nothing:
+            await self._store.forget_the_deleted()
 
     def _on_new_state(self, connection: sa.Connection, rows: Sequence[Mapping[Any, Any]]) -> None:
         self._events.record(connection, rows)

@@ -113,16 +113,16 @@ class Saving:
 
         async def work() -> None:
             expiry = settings.max_age and time.time() + settings.max_age
-            request = Request(Caller(source.team_id), None, None)
+            request = Request(Caller(source.team_id, key_id=source.key_id), None, None)
             await self.take(request, source, settings.memory, automatic=True, expires_at=expiry)
             self.ages.review()
             await self.trim(source.id, settings.keep)
 
         await self.registry.tasks.finish(work())
 
-    async def trim(self, sandbox_id: str, keep: int) -> None:
-        """Of its automatic ones. With none to keep, one that is being made is waited for."""
-        rows = await self._of(sandbox_id, _TABLE.c.automatic)
+    async def trim(self, sandbox_id: str, keep: int, *, of_all: bool = False) -> None:
+        """Of its automatic ones, by default. With none to keep, one being made is waited for."""
+        rows = await self._of(sandbox_id, sa.true() if of_all else _TABLE.c.automatic)
         for row in [each for each in rows if each.state == "ready" or not keep][keep:]:
             await self.registry.once_made(row.id)
             await self.registry.delete(row.id)

@@ -38,6 +38,7 @@ def _claimed() -> list[sa.schema.SchemaItem]:
         sa.Column("request_key", sa.String),
         sa.Column("request_index", sa.Integer, nullable=False),
         sa.Column("request_hash", sa.String, nullable=False),
+        sa.Column("key_id", sa.String),
         sa.UniqueConstraint("team_id", "name"),
         sa.UniqueConstraint("team_id", "request_key", "request_index"),
     ]
@@ -70,8 +71,19 @@ def _of_a_port() -> list[sa.schema.SchemaItem]:
     return [_of_a_sandbox(), port, _team(), sa.Column("created", sa.Double, nullable=False)]
 
 
+def _settings(name: str) -> sa.Column[Any]:
+    return sa.Column(name, sa.JSON, nullable=False, server_default="{}")
+
+
 teams = sa.Table(
-    "teams", metadata, *_named(), sa.Column("name", sa.String, nullable=False, unique=True)
+    "teams",
+    metadata,
+    *_named(),
+    sa.Column("name", sa.String, nullable=False, unique=True),
+    _settings("limits"),
+    _settings("retention"),
+    sa.Column("network", sa.JSON),
+    sa.Column("request_key", sa.String),
 )
 
 hosts = sa.Table(
@@ -85,6 +97,12 @@ api_keys = sa.Table(
     _team(),
     sa.Column("name", sa.String, nullable=False),
     sa.Column("sha256", sa.String, nullable=False, unique=True),
+    sa.Column("kind", sa.String, nullable=False, server_default="key"),
+    sa.Column("role", sa.String, nullable=False, server_default="admin"),
+    _settings("limits"),
+    *(sa.Column(name, sa.JSON) for name in ("scopes", "groups")),
+    *(sa.Column(name, sa.Double) for name in ("expires_at", "last_used", "revoked_at")),
+    *(sa.Column(name, sa.String) for name in ("parent_id", "sandbox_id", "request_key")),
 )
 
 sandboxes = sa.Table(
@@ -236,6 +254,7 @@ images = sa.Table(
     sa.Column("image_digest", sa.String, nullable=False),
     sa.Column("content_key", sa.String, nullable=False),
     sa.Column("manifest_digest", sa.String),
+    sa.Column("key_id", sa.String),
     sa.UniqueConstraint("team_id", "name"),
 )
 
@@ -250,6 +269,55 @@ secrets = sa.Table(
     sa.Column("value_count", sa.Integer, nullable=False),
     sa.Column("sealed", sa.LargeBinary, nullable=False),
     sa.UniqueConstraint("team_id", "name"),
+)
+
+# How far a piece of bookkeeping has come.
+marks = sa.Table(
+    "marks",
+    metadata,
+    sa.Column("name", sa.String, primary_key=True),
+    sa.Column("value", sa.JSON, nullable=False),
+)
+
+# The last reading of each running sandbox that is in `usage`.
+meters = sa.Table(
+    "meters",
+    metadata,
+    sa.Column("sandbox_id", sa.String, primary_key=True),
+    sa.Column("reading", sa.JSON, nullable=False),
+    sa.Column("owner", sa.JSON),
+)
+
+# The same use is here several times: under its team, its key, its sandbox and each of its tags.
+# So a report reads little more than the rows that it shows.
+AMOUNTS = ("cpu_seconds", "running_seconds", "memory_gib_hours", "storage_gib_hours")
+AMOUNTS_AND_COST = (*AMOUNTS, "bytes_in", "bytes_out", "cost")
+usage = sa.Table(
+    "usage",
+    metadata,
+    sa.Column("span", sa.Integer, primary_key=True),
+    *(sa.Column(name, sa.String, primary_key=True) for name in ("dimension", "team_id", "value")),
+    sa.Column("start", sa.BigInteger, primary_key=True),
+    sa.Column("name", sa.String),
+    *(sa.Column(name, sa.Double, nullable=False) for name in AMOUNTS_AND_COST),
+    sa.Index(None, "team_id", "start"),
+    sqlite_with_rowid=False,
+)
+
+# Each team has a chain of its own. What is of no team has the `team_id` "".
+audit = sa.Table(
+    "audit",
+    metadata,
+    sa.Column("team_id", sa.String, primary_key=True),
+    sa.Column("id", sa.BigInteger, primary_key=True),
+    sa.Column("time", sa.Double, nullable=False),
+    sa.Column("status", sa.Integer),
+    *(sa.Column(name, sa.String) for name in ("actor_id", "actor", "address", "operation")),
+    *(sa.Column(name, sa.String) for name in ("target", "detail", "outcome", "code")),
+    *(sa.Column(name, sa.String) for name in ("request_id", "previous", "hash")),
+    sa.Index(None, "team_id", "time"),
+    *(sa.Index(None, "team_id", name, "id") for name in ("actor", "operation", "target", "outcome")),
+    sqlite_with_rowid=False,
 )
 
 

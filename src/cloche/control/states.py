@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -16,6 +16,9 @@ from cloche.control.lifecycle_options import ResumeOptions
 from cloche.control.sandbox_rows import SandboxRows
 from cloche.control.saving import Saving
 from cloche.control.store import Row
+from cloche.control.teams.quotas import Quotas
+from cloche.engines.interface import Size
+from cloche.system import tracing
 from cloche.control.turns import Turns
 from cloche.control.volumes import Volumes
 from cloche.errors import (
@@ -35,7 +38,7 @@ from cloche.system.tasks import Tasks
 T = TypeVar("T")
 _RETRY = 1
 # How long such a pause spends on the copy of the files, which a guest can make last for an hour.
-_OTHERS_WAIT, _WHILE_OTHERS_WAIT = ("memory_pressure", "shutdown"), 20
+_OTHERS_WAIT, _WHILE_OTHERS_WAIT = ("memory_pressure", "shutdown", "spend_limit"), 20
 log = logging.getLogger(__name__)
 
 
@@ -43,8 +46,9 @@ class States:
     """What is public takes the sandbox's turn, and the rest runs in it."""
 
     def __init__(
-        self, host: Host, rows: SandboxRows, turns: Turns, saving: Saving, volumes: Volumes
+        self, host: Host, rows: SandboxRows, turns: Turns, saving: Saving, volumes: Volumes, quotas: Quotas
     ) -> None:
+        self._quotas = quotas
         self._host, self._rows, self._turns = host, rows, turns
         self._saving, self._volumes = saving, volumes
         self.on_change: Callable[[Row], None] = lambda row: None
@@ -114,7 +118,8 @@ class States:
         if resting := sandbox.record.resting:
             had = sandbox.record.makeup
             makeup = makeup or (await self._anew(had) if resting == "stopped" else had)
-            await self.with_room(partial(self._host.resting.wake, sandbox, reason, makeup))
+            wake = partial(self._host.resting.wake, sandbox, reason, makeup)
+            await self.with_room("wake", [sandbox.id], makeup.size, wake)
 
     async def _anew(
         self, had: Makeup, options: ResumeOptions | None = None, may_emulate: bool = False
@@ -189,7 +194,8 @@ class States:
             if quiet_for and sandbox.quiet_for() < quiet_for:
                 return
             patience = _WHILE_OTHERS_WAIT if reason in _OTHERS_WAIT else None
-            has_files = await self._host.resting.pause(sandbox, reason, earlier, patience, stop)
+            with tracing.span("pause"):
+                has_files = await self._host.resting.pause(sandbox, reason, earlier, patience, stop)
             if patience and not has_files:
                 return
         try:
@@ -234,16 +240,22 @@ class States:
                     )
                 makeup = then if memory else await self._anew(had)
                 rewind = self._host.resting.rewind
-                await self.with_room(
-                    partial(rewind, sandbox, snapshot.id, makeup, memory, request_key)
-                )
+                going = partial(rewind, sandbox, snapshot.id, makeup, memory, request_key)
+                await self.with_room("rewind", [key], makeup.size, going)
             # It has gone back all the same, and the next sync hands them over.
             with contextlib.suppress(DiskFullError):
                 await self._volumes.hand_back(key)
 
         await self._change(key, rewind)
 
-    async def with_room(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def with_room(
+        self, what: str, ids: Sequence[str], size: Size, work: Callable[[], Awaitable[T]]
+    ) -> T:
+        """For all work that makes sandboxes run."""
+        with tracing.span(what), self._quotas.starting(ids, size):
+            return await self._with_memory(work)
+
+    async def _with_memory(self, work: Callable[[], Awaitable[T]]) -> T:
         """Idle sandboxes are put to sleep, the idlest first, until there is memory for it."""
         settings, tried = self._host.config.lifecycle, set[str]()
         while True:

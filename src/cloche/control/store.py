@@ -65,6 +65,11 @@ class Store:
             lambda: self._connect().exec_driver_sql("VACUUM INTO ?", (str(path),))
         )
 
+    async def forget_the_deleted(self) -> None:
+        """Deleted rows are overwritten in the database, but linger in its write-ahead log."""
+        pragma = "PRAGMA wal_checkpoint(TRUNCATE)"
+        await self._in_thread(lambda: self._connect().exec_driver_sql(pragma).all())
+
     async def _in_thread(self, work: Callable[[], T]) -> T:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, work)
@@ -82,6 +87,7 @@ class Store:
             self._connection = engine.connect()
             self._connection.exec_driver_sql("PRAGMA journal_mode=WAL")
             self._connection.exec_driver_sql("PRAGMA foreign_keys=ON")
+            self._connection.exec_driver_sql("PRAGMA secure_delete=ON")
         return self._connection
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hmac
 import json
 import logging
 import secrets
@@ -46,6 +47,7 @@ class Vault:
             KeyRecord, key_file, lambda: KeyRecord(key=secrets.token_hex(32))
         )
         self._store, self._key_file = store, key_file
+        self._signing_key = hmac.digest(bytes.fromhex(record.key), b"signing", "sha256")
         self._cipher = AESGCM(bytes.fromhex(record.key))
         self._live: dict[tuple[str, str], Credential] = {}
         self._too_new: set[tuple[str, str]] = set()
@@ -64,6 +66,9 @@ class Vault:
             self._take_up(
                 row.team_id, row.name, Usage.model_validate(row.usage), **json.loads(plain)
             )
+
+    def sign(self, data: bytes) -> str:
+        return hmac.digest(self._signing_key, data, "sha256").hex()
 
     def seal(self, plain: bytes, bound_to: bytes) -> bytes:
         nonce = secrets.token_bytes(_NONCE_BYTES)

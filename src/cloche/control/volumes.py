@@ -13,7 +13,7 @@ from cloche.control.access import Caller
 from cloche.control.lifecycle_options import MountOptions
 from cloche.control.registry import Kind, Registry, Request
 from cloche.control.store import Row, Store
-from cloche.errors import InUseError, InvalidArgumentError, LimitError, VolumeNotFoundError
+from cloche.errors import ForbiddenError, InUseError, InvalidArgumentError, LimitError, VolumeNotFoundError
 from cloche.host.host import Host
 from cloche.host.makeup import MAX_MOUNTS, Makeup, Mount
 
@@ -83,16 +83,22 @@ class Volumes:
             found[row.volume_id].append(row)
         return found
 
-    async def wanted(self, caller: Caller, given: Mapping[str, MountOptions]) -> Wanted:
+    async def wanted(self, caller: Caller, team: str, given: Mapping[str, MountOptions]) -> Wanted:
+        """`team` is the name of the caller's."""
         if len(given) > MAX_MOUNTS:
             raise LimitError(f"a sandbox can have {MAX_MOUNTS} volumes and host folders")
         mounts, rows = [], {}
         for text, each in given.items():
             path = text.rstrip("/") or text
             if each.volume is not None and each.folder is None:
+                caller.require("volumes:read" if each.read_only else "volumes:write")
                 rows[path] = row = await self.registry.find_made(caller, each.volume)
                 own = {"read_only": bool(each.read_only), "size_mib": row.size_mib}
             elif each.folder is not None and each.volume is None:
+                caller.require("volumes:write" if each.read_only is False else "volumes:read")
+                if team not in map(str.lower, self._host.config.mounts.teams):
+                    hint = "The operator can add it to mounts.teams in config.toml."
+                    raise ForbiddenError(f"the team {team!r} may not mount host folders", hint)
                 found = self._host.folders.check(each.folder, each.read_only is not False)
                 own = {"read_only": found.read_only, "folder": str(found.path)}
             else:

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from cloche.system.cgroups import Cgroup
-from cloche.system.processes_unsafe import HostProcess, birth, cpu_seconds, with_argument
+from cloche.system.processes_unsafe import HostProcess, birth, cpu_seconds, removed_bytes, resident_bytes, with_argument
 from cloche.system.storage import (
     DamagedRecordError,
     Record,
     dump_record,
     read_record,
     remove_tree,
+    share_of_disk,
     write_file,
 )
 from cloche.system.tasks import all_settled
@@ -69,7 +70,19 @@ class Footprint(Generic[R]):
         return False
 
     def cpu_seconds(self) -> float:
+        if (counted := self.cgroup.cpu_seconds()) is not None:
+            return counted
         return cpu_seconds(self.process.pid) if self.process else 0
+
+    def memory_bytes(self) -> int:
+        if (counted := self.cgroup.memory_bytes()) is not None:
+            return counted
+        return resident_bytes(self.process.pid) if self.process else 0
+
+    def disk_bytes(self) -> int:
+        """gVisor's disks are files that it has opened and removed."""
+        removed = removed_bytes(self.process.pid, self.id) if self.process else 0
+        return share_of_disk(self.folder) + removed
 
     async def free(self) -> None:
         async with self._freed:

@@ -51,11 +51,24 @@ class MachineSpec:
     mounts: Sequence[HostFolder | int] = ()
 
 
+class Gauges(Protocol):
+    """What a machine takes of the host, with its engine. Without a cgroup, these are slow."""
+
+    def cpu_seconds(self) -> float: ...
+
+    def memory_bytes(self) -> int: ...
+
+    def disk_bytes(self) -> int: ...
+
+
 class Machine(Protocol):
     """It outlives the server process, and so does its channel."""
 
     id: str
     has_own_clock: bool
+
+    @property
+    def footprint(self) -> Gauges: ...
 
     def open_channel(self) -> tuple[int, int]:
         """Non-blocking descriptors to read from the agent and to write to it."""
@@ -65,9 +78,6 @@ class Machine(Protocol):
 
     async def checkpoint(self, folder: Path) -> None:
         """Save memory and disk in an empty folder. The machine goes on, even after a failure."""
-
-    def cpu_seconds(self) -> float:
-        """All that it has used, with its engine. Slow: for a thread."""
 
     def freeze(self) -> None:
         """Take no CPU until thaw(). Precondition: its guest has nothing to do."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from cloche.engines.interface import Size
@@ -24,7 +24,8 @@ class MemoryShortError(CapacityError):
 class Capacity:
     def __init__(self, folder: Path, overcommit: float) -> None:
         self._folder, self._overcommit = folder, overcommit
-        self._promised: dict[str, int] = {}
+        self.promised: dict[str, Size] = {}
+        self.on_release: Callable[[], None] = lambda: None
         self.largest = Size(
             cpus=len(os.sched_getaffinity(0)),
             memory_mib=kib_fields("/proc/meminfo")["MemTotal"] >> 20,
@@ -62,7 +63,7 @@ class Capacity:
     @contextlib.contextmanager
     def admit(self, ids: Collection[str], size: Size) -> Iterator[None]:
         """The promise stands after the block, unless that fails."""
-        total = sum(self._promised.values()) + len(ids) * size.memory_mib
+        total = sum(each.memory_mib for each in self.promised.values()) + len(ids) * size.memory_mib
         if total > self.largest.memory_mib * self._overcommit:
             fits_alone = len(ids) * size.memory_mib <= self.largest.memory_mib * self._overcommit
             raise (MemoryShortError if fits_alone else CapacityError)(
@@ -81,7 +82,8 @@ class Capacity:
             raise
 
     def promise(self, sandbox_id: str, size: Size) -> None:
-        self._promised[sandbox_id] = size.memory_mib
+        self.promised[sandbox_id] = size
 
     def release(self, sandbox_id: str) -> None:
-        self._promised.pop(sandbox_id, None)
+        if self.promised.pop(sandbox_id, None):
+            self.on_release()

@@ -47,6 +47,8 @@ class Guest:
         self.machine = machine
         self.end_reason: str | None = None
         self.end_detail: str | None = None
+        self.is_a_sandboxs = False
+        """What such a guest says is its team's, and stays out of the server's log."""
         self.on_end: Callable[[str], object] = lambda reason: None
         self.channel = Channel(machine.open_channel(), self._violated)
         self.channel.greet(preamble)
@@ -121,7 +123,8 @@ class Guest:
     async def _watch(self) -> None:
         ending = await self.machine.ended()
         if not self.end_reason:
-            log.warning("%s ended (%s): %r", self.machine.id, ending.reason, ending.console)
+            said = "" if self.is_a_sandboxs else f": {ending.console!r}"
+            log.warning("%s ended (%s)%s", self.machine.id, ending.reason, said)
             lines = ending.console[-_MAX_DETAIL:].split("\n")
             self.end_detail = "\n".join(map(printable, lines))[-_MAX_DETAIL:] or None
             self._end(ending.reason)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cloche.config import Config, load_config
-from cloche.engines.footprint import Footprints
+from cloche.engines.footprint import Footprints, MachineRecord
 from cloche.engines.roster import BUILDER, Roster
 from cloche.home import Home
 from cloche.host.boots import Boots
@@ -22,6 +22,7 @@ from cloche.host.makeup import Makeup
 from cloche.host.networks import ImageSources, furnish
 from cloche.host.planner import Order, Planner
 from cloche.host.pools import Pools
+from cloche.host.readings import Reading
 from cloche.host.resting import Resting
 from cloche.host.sandbox import MEMORY, PROCESSES, Sandbox, SandboxRecord
 from cloche.host.sandboxes import Sandboxes
@@ -35,7 +36,7 @@ from cloche.images.shelf import Shelf
 from cloche.network.commons import Commons
 from cloche.network.scope import Grant
 from cloche.system.cgroups import Cgroup
-from cloche.system.storage import draft_folder, full_disk_explained, remove_tree
+from cloche.system.storage import draft_folder, full_disk_explained, remove_tree, share_of_disk
 from cloche.system.tasks import Tasks, all_settled
 
 Env = dict[str, str]
@@ -95,6 +96,12 @@ class Host:
         record = sandbox.record
         engine = self.roster[record.makeup.isolation]
         if record.end_reason or not (machine := await engine.adopt(record.machine_id)):
+            # Its cgroup outlasts it, and has counted what it did while no server ran.
+            remains = self.roster.footprints.load(MachineRecord, record.machine_id)
+            if not record.end_reason:
+                used = remains.cpu_seconds() if remains else 0
+                last = Reading(sandbox.id, record.machine_id, "last", 0, used, 0, *sandbox.traffic)
+                self.sandboxes.on_reading(last)
             return await sandbox.end(record.end_reason or "lost")
         sandbox.adopt(Guest.adopt(machine))
         self.capacity.promise(sandbox.id, record.makeup.size)
@@ -216,6 +223,13 @@ class Host:
             self.on_death(sandbox.id)
         else:
             sandbox.guest.on_end = lambda reason: self.on_death(sandbox.id)
+
+    def disk_bytes(self, key: str) -> int:
+        """Of a sandbox, a snapshot, a template or a volume. Slow: for a thread."""
+        home, sandbox = self.home, self.sandboxes.loaded.get(key)
+        machine = sandbox.machine if sandbox else None
+        kept = (share_of_disk(each / key) for each in (home.sandboxes, home.snapshots, home.volumes))
+        return sum(kept) + (machine.footprint.disk_bytes() if machine else 0)
 
     async def bury(self, sandbox: Sandbox, reason: str) -> None:
         await sandbox.end(reason)

@@ -102,6 +102,11 @@ class Journal:
         self.processes.pop(process.id, None)
         process.erase()
 
+    def forget_ended(self, before: float) -> None:
+        for each in list(self.processes.values()):
+            if each.finished.is_set() and (each.info().ended or each.info().started) < before:
+                self.remove(each)
+
     def grew(self, count: int) -> None:
         """Over the sandbox's budget, ended commands lose their output first, the oldest first."""
         self._unchecked += count

@@ -7,7 +7,7 @@ import contextlib
 import logging
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -28,6 +28,7 @@ from cloche.host.guest import Guest, ended_error
 from cloche.host.journal import Journal
 from cloche.host.makeup import Makeup
 from cloche.host.networks import furnish
+from cloche.host.readings import Edge, Reading
 from cloche.host.stream_pipe import StreamPipe
 from cloche.network.commons import Commons
 from cloche.network.gateway import Gateway
@@ -80,8 +81,14 @@ class SandboxRecord(Record):
 
 class Sandbox:
     def __init__(
-        self, folder: Path, record: SandboxRecord, output_limit: int, commons: Commons
+        self,
+        folder: Path,
+        record: SandboxRecord,
+        output_limit: int,
+        commons: Commons,
+        on_reading: Callable[[Reading], None],
     ) -> None:
+        self._on_reading = on_reading
         self.id, self.folder, self.record = folder.name, folder, record
         self.journal = Journal(folder / PROCESSES, output_limit)
         self.gateway, self._furnishing = Gateway(commons, folder), commons.furnishing
@@ -107,11 +114,28 @@ class Sandbox:
 
     def adopt(self, guest: Guest) -> None:
         """Take over from an earlier server."""
-        self.attach(guest)
+        self._take(guest)
         self._tasks.spawn(guest.set_clock())
         self.furnish_soon()
 
     def attach(self, guest: Guest) -> None:
+        """What its machine has used until now, in a pool too, is not the sandbox's."""
+        self._on_reading(self.reading_of(guest.machine, "first"))
+        self._take(guest)
+
+    @property
+    def machine(self) -> Machine | None:
+        return self._guest.machine if self._guest else None
+
+    def reading_of(self, machine: Machine, edge: Edge = None) -> Reading:
+        return Reading.take(self.id, machine.id, edge, machine.footprint, self.traffic)
+
+    @property
+    def traffic(self) -> tuple[int, int]:
+        return self.gateway.scope.meter.tally.totals
+
+    def _take(self, guest: Guest) -> None:
+        guest.is_a_sandboxs = True
         self._guest, self._commands = guest, Commands(self.journal, guest.channel, self.env)
         guest.channel.on_connect = self._on_connect
         self._commands.follow_inherited()
@@ -125,11 +149,12 @@ class Sandbox:
 
         self._tasks.spawn(work(self.guest))
 
-    def cut_off(self, why: ClocheError) -> Machine | None:
+    def cut_off(self, why: ClocheError, edge: Edge = "last") -> Machine | None:
         """Nothing more crosses to or from its machine, which is now the caller's."""
         guest, self._guest = self._guest, None
         if guest:
             guest.let_go(why)
+            self._on_reading(self.reading_of(guest.machine, edge))
         return guest.machine if guest else None
 
     async def wind_down(self) -> None:
@@ -287,7 +312,7 @@ class Sandbox:
         await remove_tree(self.folder)
 
     async def let_go(self) -> None:
-        self.cut_off(ServerUnavailableError("the server is stopping"))
+        self.cut_off(ServerUnavailableError("the server is stopping"), None)
         await self.wind_down()
 
     def _save(self, record: SandboxRecord) -> None:

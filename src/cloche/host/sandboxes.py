@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cloche.errors import SandboxNotFoundError
+from cloche.host.readings import Reading
 from cloche.host.sandbox import PROCESSES, RECORD, SAVED, Sandbox, SandboxRecord
 from cloche.host.saves import MANIFEST, Manifest
 from cloche.network.commons import Commons
@@ -32,6 +33,7 @@ class Sandboxes:
         self.loaded: dict[str, Sandbox] = {}
         self._on_disk: set[str] = set()
         self.on_load: Callable[[str], None] = lambda key: None
+        self.on_reading: Callable[[Reading], None] = lambda reading: None
 
     async def survey(self) -> dict[str, SandboxRecord]:
         """Removes what was half made."""
@@ -51,7 +53,7 @@ class Sandboxes:
         return found
 
     def new(self, key: str, record: SandboxRecord) -> Sandbox:
-        return Sandbox(self._folder / key, record, self._output_limit, self._commons)
+        return Sandbox(self._folder / key, record, self._output_limit, self._commons, self.on_reading)
 
     def __contains__(self, key: str) -> bool:
         return key in self.loaded or key in self._on_disk

@@ -15,7 +15,7 @@ from cloche.images import engine_builds
 from cloche.images.assets import Assets
 from cloche.images.building import build_image, fetch_packer
 from cloche.images.recipes import Recipe
-from cloche.images.viewer import fetch_viewer
+from cloche.images.viewer import fetch_terminal, fetch_viewer
 from cloche.images.workshop import Report, Workshop, workshop
 from cloche.system.tasks import Tasks
 
@@ -28,9 +28,10 @@ class Need:
     recipe: Recipe | None
     packs: bool = False
     viewer: bool = False
+    terminal: bool = False
 
 
-VIEWER = Need(None, None, viewer=True)
+VIEWER, TERMINAL = Need(None, None, viewer=True), Need(None, None, terminal=True)
 
 
 class Setup:
@@ -47,6 +48,7 @@ class Setup:
         lacks_image = bool(need.recipe and not self._assets.built(need.recipe))
         lacks_engine = bool(need.engine and not self._assets.fetched(need.engine.name))
         tools = [self._assets.packer] * need.packs + [self._assets.viewer] * need.viewer
+        tools += [self._assets.terminal] * need.terminal
         return lacks_image or lacks_engine or not all(each.exists() for each in tools)
 
     async def ready(self, need: Need) -> tuple[str, str | None]:
@@ -85,6 +87,8 @@ class Setup:
             await engine_builds.fetch(shop, need.engine.name)
         if need.viewer:
             await fetch_viewer(shop)
+        if need.terminal:
+            await fetch_terminal(shop)
         if need.packs:
             await fetch_packer(shop)
         if need.recipe and not self._assets.built(need.recipe):

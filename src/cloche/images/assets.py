@@ -23,6 +23,7 @@ class Assets:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.packer, self.viewer = root / "erofs-utils", root / "novnc"
+        self.terminal = root / "xterm"
         self.builds = {"gvisor": root / "runsc", "microvm": root / "microvm"}
 
     def image(self, digest: str) -> Path:

@@ -12,6 +12,7 @@ from cloche.network.authority import Authority
 from cloche.network.dialer import Dialer, Uplink
 from cloche.network.identity import Signer
 from cloche.network.pings import why_no_pings
+from cloche.network.policy.ceiling import CappedJudge
 from cloche.network.policy.document import PACKAGES, PUBLIC, Policy
 from cloche.network.policy.judge import Judge
 from cloche.network.policy.rules import Rule
@@ -60,12 +61,15 @@ class Commons:
         content = frames.pack({"certificates": trusted, "settings": sources.for_guests()})
         self.furnishing = Furnishing(content, hashlib.sha256(content).hexdigest())
 
-    def judge(self, policy: Policy, image_sources: OfAnImage) -> Judge:
-        """What a user's image names opens no closed range."""
-        packages = [*self._packages, *rules_for(image_sources.trusted)]
-        exact = [rule for rule in packages if "*" not in str(rule.host)]
-        packages += rules_for(image_sources.others)
-        return Judge(policy, packages, [*self._private, *map(_on_its_own_ports, exact)])
+    def judge(self, policy: Policy, image_sources: OfAnImage, ceiling: Policy | None = None) -> Judge:
+        """What a user's image names opens no closed range, and widens no ceiling."""
+        trusted = [*self._packages, *rules_for(image_sources.trusted)]
+        exact = [rule for rule in trusted if "*" not in str(rule.host)]
+        listed = [*self._private, *map(_on_its_own_ports, exact)]
+        packages = [*trusted, *rules_for(image_sources.others)]
+        if ceiling is None:
+            return Judge(policy, packages, listed)
+        return CappedJudge(policy, packages, listed, Judge(ceiling, trusted, listed))
 
     def check(self, policy: Policy) -> None:
         """Whether this host can honour it."""

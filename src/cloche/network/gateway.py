@@ -124,6 +124,7 @@ class Gateway:
         """Precondition: the guest can ask for nothing more."""
         await self._tasks.drain(0)
         self.scope.logbook.close()
+        self.scope.meter.tally.close()
 
 
 def _target_in(request: Mapping[str, Any]) -> Target:

@@ -7,6 +7,7 @@ import time
 from collections import deque
 
 from cloche.network.pipes import Pipe, Wrapped
+from cloche.network.tally import Tally
 
 _STEPS_AT_A_TURN = 4
 _BURST_SECONDS = 0.1
@@ -29,8 +30,8 @@ class _Rate:
 class Meter:
     """The limit on bandwidth holds for each direction by itself."""
 
-    def __init__(self) -> None:
-        self.sending, self.receiving = _Rate(), _Rate()
+    def __init__(self, tally: Tally) -> None:
+        self.tally, self.sending, self.receiving = tally, _Rate(), _Rate()
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._steps = 0
         self.last_used = 0.0
@@ -82,6 +83,8 @@ class Metered(Wrapped):
         size = self._piece_size(self._meter.sending, len(self._held))
         await self._pay(self._meter.sending, min(size, len(self._held)))
         data, self._held = self._held[:size], self._held[size:]
+        if data:
+            self._meter.tally.add(0, len(data))
         return data
 
     async def write(self, data: bytes) -> None:
@@ -89,3 +92,4 @@ class Metered(Wrapped):
         for start in range(0, len(data), size):
             await self._pay(self._meter.receiving, len(piece := data[start : start + size]))
             await self.inner.write(piece)
+            self._meter.tally.add(len(piece), 0)

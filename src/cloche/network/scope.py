@@ -18,6 +18,7 @@ from cloche.network.policy.hosts import Target
 from cloche.network.policy.judge import Judge, Refused
 from cloche.network.secrets.credential import Credential
 from cloche.network.sources import OfAnImage
+from cloche.network.tally import Tally
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Grant:
     secrets: Sequence[Credential] = ()
     identity: Mapping[str, object] = field(default_factory=dict)
     reach: Reach | None = None
+    ceiling: Policy | None = None
+
+    @property
+    def policies(self) -> list[Policy]:
+        return [self.policy, *filter(None, [self.ceiling])]
 
 
 class Scope:
@@ -35,7 +41,7 @@ class Scope:
         self.commons, self.sandbox_id, self.grant = commons, folder.name, Grant()
         self.dialer = Dialer(commons.uplink, Judge(self.grant.policy, [], []))
         self.handlers_dialer = Dialer(commons.uplink, commons.dialer.judge)
-        self.logbook, self.meter, self.budget = Logbook(folder), Meter(), Budget()
+        self.logbook, self.meter, self.budget = Logbook(folder), Meter(Tally(folder)), Budget()
         self.http2_connections = 0
         self._leases: dict[Callable[[], object], tuple[Entry, asyncio.Task[object]]] = {}
 
@@ -46,7 +52,7 @@ class Scope:
     @property
     def max_connections(self) -> int:
         most = self.commons.settings.max_connections
-        return min(self.grant.policy.max_connections or most, most)
+        return min(most, *(each.max_connections or most for each in self.grant.policies))
 
     def secrets_for(self, target: Target) -> list[Credential]:
         return [each for each in self.grant.secrets if each.covers(target)]
@@ -54,9 +60,9 @@ class Scope:
     def change(self, grant: Grant, image_sources: OfAnImage) -> None:
         """Cuts all that is under way and would not be begun now."""
         self.grant, self.dialer.reach = grant, grant.reach
-        self.dialer.judge = self.commons.judge(grant.policy, image_sources)
+        self.dialer.judge = self.commons.judge(grant.policy, image_sources, grant.ceiling)
         self.dialer.most = self.handlers_dialer.most = self.max_connections
-        rates = (grant.policy.max_mb_per_s, self.commons.settings.max_mb_per_s)
+        rates = (*(each.max_mb_per_s for each in grant.policies), self.commons.settings.max_mb_per_s)
         self.meter.limit(min(filter(None, rates), default=None))
         for check, (entry, task) in list(self._leases.items()):
             try:

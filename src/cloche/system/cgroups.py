@@ -55,6 +55,26 @@ class Cgroup:
         name = "cgroup.threads" if self.version == 2 else "tasks"
         return {int(word) for word in (self._distinct()[0] / name).read_text().split()}
 
+    def cpu_seconds(self) -> float | None:
+        """None if it does not count them, as for the next."""
+        if self.version == 2:
+            counted = self._numbers("cpu", "cpu.stat").get("usage_usec")
+            return None if counted is None else counted / 1e6
+        with contextlib.suppress(KeyError, OSError):
+            return int((self.folders["cpuacct"] / "cpuacct.usage").read_text()) / 1e9
+        return None
+
+    def memory_bytes(self) -> int | None:
+        """Without the cache of files, which the kernel can take back."""
+        numbers, own = self._numbers("memory", "memory.stat"), ("rss", "anon", "shmem")
+        return sum(numbers.get(name, 0) for name in own) if numbers else None
+
+    def _numbers(self, controller: str, name: str) -> dict[str, int]:
+        with contextlib.suppress(KeyError, OSError):
+            words = (self.folders[controller] / name).read_text().split()
+            return dict(zip(words[::2], map(int, words[1::2]), strict=True))
+        return {}
+
     def ran_out_of_memory(self) -> bool:
         name = "memory.events" if self.version == 2 else "memory.oom_control"
         return self._counted("memory", name, "oom_kill")
@@ -101,7 +121,8 @@ def own_cgroup() -> Cgroup:
             if name in member_of and Path(member_of[name]).is_relative_to(fields[3]):
                 found[name] = Path(fields[4]) / Path(member_of[name]).relative_to(fields[3])
     if "memory" in found or "" not in found:
-        return Cgroup(1, {name: found[name] for name in CONTROLLERS if name in found})
+        names = (*CONTROLLERS, "cpuacct")
+        return Cgroup(1, {name: found[name] for name in names if name in found})
     folder = found[""].parent if found[""].name == SERVER_LEAF else found[""]
     offered = (folder / "cgroup.controllers").read_text().split()
     return Cgroup(2, {name: folder for name in CONTROLLERS if name in offered})

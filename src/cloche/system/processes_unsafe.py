@@ -7,7 +7,7 @@ import contextlib
 import ctypes
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 
@@ -117,11 +117,29 @@ def private_bytes(pid: int) -> int:
 
 def memfd_bytes(pid: int) -> int:
     """The memory behind a process's memfds, mapped or not."""
+    return _open_bytes(pid, lambda name: name.startswith("/memfd:"))
+
+
+def removed_bytes(pid: int, folder_name: str) -> int:
+    """The disk behind files that were below a folder of that name, and that it holds open."""
+    return _open_bytes(pid, lambda name: f"/{folder_name}/" in name and name.endswith(" (deleted)"))
+
+
+def resident_bytes(pid: int) -> int:
+    """Of a process and its children, less the cache of files."""
+    total = 0
+    for each in (pid, *children_of(pid)):
+        with contextlib.suppress(OSError):
+            total += kib_fields(f"/proc/{each}/status").get("RssAnon", 0)
+    return total + memfd_bytes(pid)
+
+
+def _open_bytes(pid: int, counts: Callable[[str], bool]) -> int:
     files: dict[int, int] = {}
     with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as entries:
         for entry in entries:
             with contextlib.suppress(OSError):
-                if os.readlink(entry).startswith("/memfd:"):
+                if counts(os.readlink(entry)):
                     status = os.stat(entry)
                     files[status.st_ino] = status.st_blocks * 512
     return sum(files.values())

@@ -96,6 +96,17 @@ def link_tree(source: Path, target: Path) -> None:
             link_or_copy(Path(folder, name), place / name)
 
 
+def share_of_disk(folder: Path) -> int:
+    """The bytes that its files take. One with several links is divided among them."""
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(OSError):
+                status = os.lstat(f"{parent}/{name}")
+                total += status.st_blocks * 512 // max(status.st_nlink, 1)
+    return total
+
+
 def _raise(error: OSError) -> None:
     raise error
 

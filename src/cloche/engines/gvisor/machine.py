@@ -44,12 +44,12 @@ class GvisorMachine:
 
     def __init__(self, footprint: Footprint[GvisorRecord]) -> None:
         self.id, self.cgroup = footprint.id, footprint.cgroup
-        self._footprint, self._folder = footprint, footprint.folder
+        self.footprint, self._folder = footprint, footprint.folder
         self._complaints: int | None = None
         self._memory = MemoryLimit(self.cgroup, footprint.record.memory_mib)
 
     def prepare(self, spec: MachineSpec) -> None:
-        self._footprint.create()
+        self.footprint.create()
         bundle.lay_out(self._folder, spec)
         confinement.create_cgroup(self.cgroup, spec, self._memory.wide)
 
@@ -81,7 +81,7 @@ class GvisorMachine:
                 )
             except ProgramError as error:
                 raise self._explained(error, "the sandbox could not be started") from None
-        if not self._footprint.take_process(int((self._folder / "pid").read_text())):
+        if not self.footprint.take_process(int((self._folder / "pid").read_text())):
             raise EngineError(f"the sandbox ended as it started: {self._diagnostics()}")
 
     async def _control(self, *verb: str, doing: str) -> None:
@@ -112,20 +112,17 @@ class GvisorMachine:
                 raise DiskFullError("the sandbox could not be saved: the disk is full") from None
             raise
 
-    def cpu_seconds(self) -> float:
-        return self._footprint.cpu_seconds()
-
     def freeze(self) -> None:
         # An idle gVisor wakes hundreds of times a second.
-        if process := self._footprint.process:
+        if process := self.footprint.process:
             process.kill(signal.SIGSTOP)
 
     def thaw(self) -> None:
-        if process := self._footprint.process:
+        if process := self.footprint.process:
             process.kill(signal.SIGCONT)
 
     async def ended(self) -> Ending:
-        if process := self._footprint.process:
+        if process := self.footprint.process:
             holding = asyncio.create_task(self._memory.hold(process))
             try:
                 await process.wait()
@@ -140,7 +137,7 @@ class GvisorMachine:
         if self._complaints is not None:
             os.close(self._complaints)
             self._complaints = None
-        await self._footprint.free()
+        await self.footprint.free()
 
     def _diagnostics(self) -> str:
         said = b""
@@ -153,7 +150,7 @@ class GvisorMachine:
 
     def _runsc(self, *verb: str) -> list[str]:
         shortcuts.refuse_membarrier_registration()
-        return [str(self._footprint.record.runsc), *FLAGS, *verb, self.id]
+        return [str(self.footprint.record.runsc), *FLAGS, *verb, self.id]
 
     def _open(self, name: str, flags: int) -> int:
         return os.open(self._folder / name, flags)

@@ -162,9 +162,6 @@ class MicrovmMachine:
         reader = os.open(self._folder / hardware.FROM_AGENT, os.O_RDONLY | os.O_NONBLOCK)
         return reader, os.open(self._folder / hardware.TO_AGENT, os.O_RDWR | os.O_NONBLOCK)
 
-    def cpu_seconds(self) -> float:
-        return self.footprint.cpu_seconds()
-
     def freeze(self) -> None:
         """An idle Linux sleeps by itself."""
 

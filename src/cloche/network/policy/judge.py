@@ -93,6 +93,12 @@ class Judge:
             rule.names(name) and not rule.handler for rule in self._allow
         )
 
+    def may_reach(self, host: Host) -> bool:
+        """On some port, in some way."""
+        if isinstance(host, str):
+            return self.may_look_up(host)
+        return any(rule.names(host) for rule in self._allow)
+
     def has_handler(self, host: Host) -> bool:
         return any(rule.handler and rule.names(host) for rule in self._allow)
 

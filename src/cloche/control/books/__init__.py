@@ -1,0 +1,1 @@
+"""What is written down about teams: their usage, its cost, and the audit log."""

@@ -1,0 +1,80 @@
+"""Reads what running sandboxes use, and posts the difference from the reading last posted."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from cloche.control import schema
+from cloche.control.books.ledger import HOUR, Postings
+from cloche.control.books.owners import Owner
+from cloche.control.books.spool import Item, Spool
+from cloche.control.store import Store
+from cloche.host.host import Host
+from cloche.host.readings import Reading
+
+_TABLE, _HISTORY, _AT_ONCE = schema.meters, 120, 500
+
+
+class Metering:
+    def __init__(
+        self, store: Store, folder: Path, host: Host, owners: dict[str, Owner], postings: Callable[[], Postings]
+    ) -> None:
+        self._host, self._owners, self._postings = host, owners, postings
+        self.spool = Spool(store, folder, "usage", self._fold)
+        self.history: dict[str, deque[Reading]] = {}
+        """The latest readings of each running sandbox's machine."""
+        self._reading = asyncio.Lock()
+        host.sandboxes.on_reading = self._take
+
+    def _take(self, reading: Reading) -> None:
+        key, owner = reading.sandbox_id, self._owners.get(reading.sandbox_id)
+        if reading.edge:
+            self.history.pop(key, None)
+        if reading.edge != "last":
+            self.history.setdefault(key, deque(maxlen=_HISTORY)).append(reading)
+        item = {"reading": vars(reading), "owner": owner and vars(owner)}
+        self.spool.add(item, can_be_lost=not reading.edge and len(self.history[key]) > 1)
+
+    async def read(self, *keys: str) -> None:
+        """Of these sandboxes, or of all."""
+        async with self._reading:
+            loaded = self._host.sandboxes.loaded
+            boxes = [loaded[key] for key in keys or loaded if key in loaded]
+            if running := {box: machine for box in boxes if (machine := box.machine)}:
+                found = await asyncio.to_thread(lambda: [b.reading_of(m) for b, m in running.items()])
+                for (box, machine), reading in zip(running.items(), found, strict=True):
+                    if box.machine is machine:
+                        self._take(reading)
+
+    def _fold(self, connection: sa.Connection, items: list[Item]) -> None:
+        keys, postings = list({each["reading"]["sandbox_id"] for each in items}), self._postings()
+        meters: dict[str, Item] = {}
+        for at in range(0, len(keys), _AT_ONCE):
+            taken = _TABLE.delete().where(_TABLE.c.sandbox_id.in_(keys[at : at + _AT_ONCE]))
+            meters |= {row.sandbox_id: row._asdict() for row in connection.execute(taken.returning(_TABLE))}
+        for item in items:
+            now = Reading(**item["reading"])
+            last, owner = meters.pop(now.sandbox_id, None), item["owner"]
+            if last and (before := Reading(**last["reading"])).machine_id == now.machine_id:
+                if owner := owner or last["owner"]:
+                    moment = max(now.time, before.time)
+                    postings.add(Owner(**owner), now.sandbox_id, moment, **used_between(before, now))
+                now = Reading(**vars(now) | {"cpu_seconds": max(now.cpu_seconds, before.cpu_seconds)})
+            if now.edge != "last":
+                meters[now.sandbox_id] = {"sandbox_id": now.sandbox_id, "reading": vars(now), "owner": owner}
+        if meters:
+            connection.execute(_TABLE.insert(), list(meters.values()))
+        postings.write(connection)
+
+
+def used_between(before: Reading, now: Reading) -> dict[str, float]:
+    seconds = max(now.time - before.time, 0)
+    counts = ("cpu_seconds", "bytes_in", "bytes_out")
+    gib = (before.memory_bytes + now.memory_bytes) / 2 / 2**30
+    used = {name: max(getattr(now, name) - getattr(before, name), 0) for name in counts}
+    return used | {"running_seconds": seconds, "memory_gib_hours": gib * seconds / HOUR}

@@ -1,0 +1,77 @@
+"""Measures what each team and key has on the host's disk."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from cloche.control import schema
+from cloche.control.books.ledger import HOUR, Postings
+from cloche.control.books.marks import mark, set_mark
+from cloche.control.books.owners import Owner
+from cloche.control.store import Store
+from cloche.host.host import Host
+from cloche.system.threads import in_thread
+
+_FRESH, _MARK = 5, "storage"
+_TABLES = (schema.sandboxes, schema.snapshots, schema.templates, schema.volumes, schema.images)
+
+
+@dataclass(frozen=True)
+class _Kept:
+    owner: Owner
+    sandbox_id: str | None
+    created: float
+    size: int
+
+
+class Storage:
+    def __init__(self, store: Store, host: Host, owners: dict[str, Owner], postings: Callable[[], Postings]) -> None:
+        self._store, self._host, self._owners, self._postings = store, host, owners, postings
+        self._known: dict[str, tuple[float, Counter[str | None]]] = {}
+
+    async def _measure(self, **which: str) -> list[_Kept]:
+        """An image counts once in a team, whatever names it has."""
+        found: dict[object, tuple[Owner, str | None, float, Callable[[str], int], str]] = {}
+        for table in _TABLES:
+            names = ["id", "team_id", "key_id", "created", *["image_digest"] * (table is schema.images)]
+            for row in await self._store.read(sa.select(*(table.c[it] for it in names)).filter_by(**which)):
+                owner = self._owners.get(row.id) or Owner(row.team_id, row.key_id)
+                box = row.id if table is schema.sandboxes else None
+                if table is not schema.images:
+                    found[row.id] = owner, box, row.created, self._host.disk_bytes, row.id
+                else:
+                    image = row.image_digest
+                    found[row.team_id, image] = owner, None, row.created, self._host.shelf.size, image
+        return await in_thread(lambda: [_Kept(o, b, c, size(key)) for o, b, c, size, key in found.values()])
+
+    async def held(self, team_id: str, holder_id: str, doubt_from: float = float("inf")) -> int:
+        """Bytes, as of a few seconds ago. An amount of `doubt_from` or more is measured again."""
+        when, sums = self._known.get(team_id, (0, Counter()))
+        if time.time() - when > _FRESH or sums[holder_id] >= doubt_from:
+            when, sums = time.time(), Counter()
+            for each in await self._measure(team_id=team_id):
+                sums.update(dict.fromkeys(each.owner.holders, each.size))
+            self._known[team_id] = when, sums
+        return sums[holder_id]
+
+    def forget(self, team_id: str) -> None:
+        self._known.pop(team_id, None)
+
+    async def post(self) -> None:
+        """What is there now counts as having been there since the last look, or since it was made."""
+        kept, now = await self._measure(), time.time()
+
+        def write(connection: sa.Connection) -> None:
+            last, postings = mark(connection, _MARK) or now, self._postings()
+            for each in kept:
+                hours = max(now - max(last, each.created), 0) / HOUR
+                postings.add(each.owner, each.sandbox_id, now, storage_gib_hours=each.size / 2**30 * hours)
+            postings.write(connection)
+            set_mark(connection, _MARK, max(now, last))
+
+        await self._store.write(write)

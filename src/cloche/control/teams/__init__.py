@@ -1,0 +1,1 @@
+"""Teams, their keys and their limits, and the one check that every request passes."""
