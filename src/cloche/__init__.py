@@ -1,5 +1,6 @@
 """Linux sandboxes for AI agents and untrusted code. What this module names is the public API."""
 
+from cloche.accounts import Allowance, AuditEntry, Identity, Stats, UsageRow
 from cloche.agent_events import (
     AgentDefinition,
     AgentEvent,
@@ -13,13 +14,16 @@ from cloche.agent_events import (
     TurnEnd,
     TurnResult,
 )
+from cloche.audit_chain import Verification
 from cloche.client._async.agent import AsyncAgent, AsyncTurn
+from cloche.client._async.books import AsyncAudit, AsyncUsage
 from cloche.client._async.browser import AsyncBrowser
 from cloche.client._async.contexts import AsyncContext, AsyncContexts
 from cloche.client._async.desktop import AsyncDesktop
 from cloche.client._async.events import AsyncEvents, AsyncWebhook
 from cloche.client._async.files import AsyncFiles, AsyncWatch
 from cloche.client._async.image import AsyncImage
+from cloche.client._async.key import AsyncKey
 from cloche.client._async.network import AsyncNetwork
 from cloche.client._async.ports import AsyncForward, AsyncPorts
 from cloche.client._async.previews import AsyncPreviews
@@ -28,17 +32,20 @@ from cloche.client._async.sandbox import AsyncSandbox
 from cloche.client._async.secret import AsyncSecret, AsyncSecrets
 from cloche.client._async.snapshot import AsyncSnapshot
 from cloche.client._async.ssh_key import AsyncSshKey
+from cloche.client._async.team import AsyncTeam
 from cloche.client._async.template import AsyncTemplate
 from cloche.client._async.terminal import AsyncTerminal
 from cloche.client._async.tunnel import AsyncTunnel
 from cloche.client._async.volume import AsyncVolume
 from cloche.client._sync.agent import Agent, Turn
+from cloche.client._sync.books import Audit, Usage
 from cloche.client._sync.browser import Browser
 from cloche.client._sync.contexts import Context, Contexts
 from cloche.client._sync.desktop import Desktop
 from cloche.client._sync.events import Events, Webhook
 from cloche.client._sync.files import Files, Watch
 from cloche.client._sync.image import Image
+from cloche.client._sync.key import Key
 from cloche.client._sync.network import Network
 from cloche.client._sync.ports import Forward, Ports
 from cloche.client._sync.previews import Previews
@@ -47,6 +54,7 @@ from cloche.client._sync.sandbox import Sandbox
 from cloche.client._sync.secret import Secret, Secrets
 from cloche.client._sync.snapshot import Snapshot
 from cloche.client._sync.ssh_key import SshKey
+from cloche.client._sync.team import Team
 from cloche.client._sync.template import Template
 from cloche.client._sync.terminal import Terminal
 from cloche.client._sync.tunnel import Tunnel
@@ -70,10 +78,12 @@ from cloche.errors import (
     ElementNotFoundError,
     EngineError,
     FileError,
+    ForbiddenError,
     GuestError,
     ImageNotFoundError,
     InUseError,
     InvalidArgumentError,
+    KeyNotFoundError,
     LimitError,
     LoginRefusedError,
     ModelKeyError,
@@ -87,6 +97,8 @@ from cloche.errors import (
     ProgramNotFoundError,
     ProgramNotRunnableError,
     PullPendingError,
+    QuotaError,
+    RateLimitError,
     SandboxEndedError,
     SandboxNotFoundError,
     SecretNotFoundError,
@@ -95,7 +107,10 @@ from cloche.errors import (
     SetupPendingError,
     SnapshotNotFoundError,
     SnapshotUnusableError,
+    SpendLimitError,
+    SpendWarning,
     SshKeyNotFoundError,
+    TeamNotFoundError,
     TemplateNotFoundError,
     TemplateNotReadyError,
     UnsupportedError,
@@ -148,7 +163,9 @@ __all__ = [
     "AgentReady",
     "AgentText",
     "AgentUpdate",
+    "Allowance",
     "AsyncAgent",
+    "AsyncAudit",
     "AsyncBrowser",
     "AsyncContext",
     "AsyncContexts",
@@ -157,6 +174,7 @@ __all__ = [
     "AsyncFiles",
     "AsyncForward",
     "AsyncImage",
+    "AsyncKey",
     "AsyncNetwork",
     "AsyncPorts",
     "AsyncPreviews",
@@ -166,13 +184,17 @@ __all__ = [
     "AsyncSecrets",
     "AsyncSnapshot",
     "AsyncSshKey",
+    "AsyncTeam",
     "AsyncTemplate",
     "AsyncTerminal",
     "AsyncTunnel",
     "AsyncTurn",
+    "AsyncUsage",
     "AsyncVolume",
     "AsyncWatch",
     "AsyncWebhook",
+    "Audit",
+    "AuditEntry",
     "AuthenticationError",
     "BadExportError",
     "BadImageError",
@@ -208,12 +230,16 @@ __all__ = [
     "FileError",
     "FileEvent",
     "Files",
+    "ForbiddenError",
     "Forward",
     "GuestError",
+    "Identity",
     "Image",
     "ImageNotFoundError",
     "InUseError",
     "InvalidArgumentError",
+    "Key",
+    "KeyNotFoundError",
     "Launch",
     "LimitError",
     "Link",
@@ -241,6 +267,8 @@ __all__ = [
     "Pruned",
     "PublishedPort",
     "PullPendingError",
+    "QuotaError",
+    "RateLimitError",
     "Recording",
     "Result",
     "Sandbox",
@@ -255,11 +283,16 @@ __all__ = [
     "Snapshot",
     "SnapshotNotFoundError",
     "SnapshotUnusableError",
+    "SpendLimitError",
+    "SpendWarning",
     "SshCertificate",
     "SshKey",
     "SshKeyNotFoundError",
     "SshServer",
+    "Stats",
     "Tab",
+    "Team",
+    "TeamNotFoundError",
     "Template",
     "TemplateNotFoundError",
     "TemplateNotReadyError",
@@ -270,6 +303,9 @@ __all__ = [
     "TurnEnd",
     "TurnResult",
     "UnsupportedError",
+    "Usage",
+    "UsageRow",
+    "Verification",
     "Volume",
     "VolumeNotFoundError",
     "WaitTimeoutError",

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError, WebSocketRequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
-from starlette.routing import Route
+from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp
 
+from cloche.api.browsers import Site
+from cloche.api.console import files as console
 from cloche.api.entrances import Entrances
 from cloche.api.gate import Gate
+from cloche.api.metrics import Metrics
 from cloche.api.native import (
     agent_definitions,
     agents,
@@ -33,14 +36,25 @@ from cloche.api.native import (
     snapshots,
     ssh,
     states,
+    stats,
     templates,
     terminals,
     volumes,
 )
 from cloche.api.responses import Problem, problem
+from cloche.api.rules import ANYONE, Rules
+from cloche.api.teams import audit, keys, monitoring, sessions, sso, teams, usage
+from cloche.api.visits import Records
 from cloche.control.plane import ControlPlane
+from cloche.control.teams.sso import Provider
 from cloche.errors import InvalidArgumentError, NotFoundError
 from cloche.version import __version__
+
+_MODULES = (
+    *(processes, code, terminals, files, agents, agent_definitions, desktop, browser, previews),
+    *(ports, ssh, sandboxes, states, stats, network, secrets, snapshots, volumes, events, images),
+    *(templates, server, teams, keys, sessions, sso, usage, audit, monitoring, console),
+)
 
 
 class _App(FastAPI):
@@ -58,6 +72,9 @@ class _App(FastAPI):
             for operation in path.values():
                 operation["responses"].pop("422", None)
                 operation["responses"]["default"] = {"description": "An error.", "content": content}
+                if (needs := self.state.rules.by_name[operation["operationId"]].needs) == ANYONE:
+                    operation["security"] = []
+                operation["x-needs"] = needs
         return document
 
 
@@ -70,7 +87,7 @@ def make_app(
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        dependencies=[Depends(_refuse_unknown_parameters)],
+        dependencies=[Depends(_check_route)],
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={
             RequestValidationError: _on_invalid,
@@ -79,39 +96,30 @@ def make_app(
         },
     )
     app.state.plane, app.state.entrances, app.state.supervisor = plane, entrances, supervisor
-    for module in (
-        processes,
-        code,
-        terminals,
-        files,
-        agents,
-        agent_definitions,
-        desktop,
-        browser,
-        previews,
-        ports,
-        ssh,
-        sandboxes,
-        states,
-        network,
-        secrets,
-        snapshots,
-        volumes,
-        events,
-        images,
-        templates,
-        server,
-    ):
+    config, app.state.metrics = plane.host.config, Metrics(plane)
+    app.state.site = Site(config.server.url)
+    app.state.provider = config.sso and Provider(config.sso, f"{config.server.url}{sso.CALLBACK}")
+    app.router.routes.append(Route("/mcp", mcp, methods=["POST"], name="serve_mcp"))
+    app.state.rules = Rules(cast(list[Route], [*app.router.routes, *routes()]))
+    for module in _MODULES:
         app.include_router(module.router)
-    app.router.routes.append(Route("/mcp", mcp, methods=["POST"]))
-    app.add_middleware(Gate, access=plane.access)
+    records = Records(plane.oversight.audit, app.state.metrics, config)
+    app.add_middleware(Gate, plane.oversight, app.state.rules, records, app.state.site)
     return app
 
 
-async def _refuse_unknown_parameters(request: HTTPConnection) -> None:
-    """A misspelt filter must not list everything."""
-    known = {each.alias for each in request.scope["route"].dependant.query_params}
-    if unknown := request.query_params.keys() - known:
+def routes() -> list[BaseRoute]:
+    """All but /openapi.json and /mcp."""
+    return [route for module in _MODULES for route in module.router.routes]
+
+
+async def _check_route(request: HTTPConnection) -> None:
+    """It must be the one that the gate judged. And a misspelt filter must not list everything."""
+    if (route := request.scope["route"]).name != request.scope["visit"].rule.operation:
+        raise NotFoundError(f"{request.scope['path'][:200]!r} is no route")
+    known = {each.alias for each in route.dependant.query_params}
+    is_for_programs = getattr(route, "include_in_schema", True)
+    if is_for_programs and (unknown := request.query_params.keys() - known):
         hint = f"This route takes {', '.join(sorted(known)) or 'none'}."
         raise InvalidArgumentError(f"{min(unknown)[:80]!r} is not a query parameter", hint)
 
@@ -131,7 +139,8 @@ async def _on_invalid(request: HTTPConnection, error: RequestValidationError) ->
         else:
             complaints.append(f"{name}: {each['msg'].removeprefix('Value error, ')}")
     hint = "Correct it and try again. /openapi.json describes every option."
-    return problem(InvalidArgumentError("; ".join(complaints), hint))
+    request.scope["visit"].error = refusal = InvalidArgumentError("; ".join(complaints), hint)
+    return problem(refusal)
 
 
 def _has_a_better_branch(mismatch: dict[str, Any], errors: Sequence[dict[str, Any]]) -> bool:
@@ -146,4 +155,5 @@ def _has_a_better_branch(mismatch: dict[str, Any], errors: Sequence[dict[str, An
 async def _on_http_error(request: Request, error: HTTPException) -> Response:
     kind = NotFoundError if error.status_code in (404, 405) else InvalidArgumentError
     message = f"{request.method} {request.scope['path'][:200]!r}: {error.detail}"
-    return problem(kind(message), error.status_code, error.headers)
+    request.scope["visit"].error = refusal = kind(message)
+    return problem(refusal, error.status_code, error.headers)

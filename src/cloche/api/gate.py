@@ -1,43 +1,58 @@
-"""What every request passes: the key check, the size limit, and errors turned into problems."""
+"""What every request passes: the access check, the size limit, and errors turned into problems."""
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
-import dataclasses
 import logging
-import re
+import time
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from cloche.api import browsers
 from cloche.api.responses import problem
+from cloche.api.rules import ANY_CREDENTIAL, ANYONE, Rules
+from cloche.api.visits import Records, Visit
 from cloche.api.websockets import key_in
-from cloche.control.access import Access, Caller
-from cloche.errors import ClocheError, NotFoundError
+from cloche.control.access import Caller
+from cloche.control.oversight import Oversight
+from cloche.errors import AuthenticationError, ClocheError, NotFoundError, RateLimitError
 from cloche.system.storage import full_disk_explained
 
-MAX_BODY = 8 << 20
-_OPEN_TO_ALL = ("/openapi.json", "/v1/network/keys")
-_UPLOAD = re.compile(r"PUT /v1/sandboxes/[^/]+/files/(content|archive)|POST /v1/uploads")
+MAX_BODY, _UPLOADS_PATIENCE = 8 << 20, 60
+_STARTS = ("http.response.start", "websocket.http.response.start", "websocket.accept")
 log = logging.getLogger(__name__)
 
 
 class Gate:
-    """Puts in the scope the `caller`, its `key`, and a `cleanup` stack for after the last byte."""
+    """Puts in the scope the `caller`, its `key`, the `visit`, and a `cleanup` for after the end."""
 
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._app, self._access = app, access
+    def __init__(
+        self,
+        app: ASGIApp,
+        oversight: Oversight,
+        rules: Rules,
+        records: Records,
+        site: browsers.Site,
+    ) -> None:
+        self._app, self._oversight, self._guard = app, oversight, oversight.guard
+        self._rules, self._records, self._site = rules, records, site
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, received, method = False, 0, scope.get("method", "GET")
+        if answer := browsers.preflight(scope, headers := Headers(scope=scope)):
+            return await answer(scope, receive, send)
+        address, received = self._records.address_of(scope, headers), 0
+        visit = scope["visit"] = Visit(*self._rules.find(scope), address)
 
         async def noting_start(message: Message) -> None:
-            nonlocal started
-            if message["type"] == "websocket.close" and not started:
-                raise NotFoundError(f"{scope['path'][:200]!r} is not a WebSocket's route")
-            started = True
+            if visit.status is None:
+                if message["type"] not in _STARTS:
+                    raise NotFoundError(f"{scope['path'][:200]!r} is not a WebSocket's route")
+                self._records.answered(visit, message.get("status", 101))
+                message["headers"] = [*message.get("headers", ()), *self._headers_for(visit)]
             await send(message)
 
         async def within_limit() -> Message:
@@ -47,31 +62,85 @@ class Gate:
                 raise HTTPException(413, f"the request's body is over {MAX_BODY >> 20} MiB")
             return message
 
+        with self._records.following(visit, headers):
+            try:
+                source = receive if visit.rule.is_upload else within_limit
+                await self._serve(visit, headers, scope, source, noting_start)
+            except ClientDisconnect:
+                pass
+            except Exception as error:
+                if not isinstance(error, ClocheError):
+                    log.exception("%s failed", visit.rule.operation)
+                    error = ClocheError("the server failed", f"Look for {visit.id} in server.log.")
+                if visit.status is None:
+                    visit.error = error
+                    with contextlib.suppress(OSError):
+                        await problem(error)(scope, receive, noting_start)
+        return None
+
+    async def _serve(
+        self, visit: Visit, headers: Headers, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        task, was_cut = asyncio.current_task(), False
+
+        def cut() -> None:
+            nonlocal was_cut
+            if task and not was_cut and visit.rule.operation != "sign_out":
+                was_cut = task.cancel()
+
         try:
             async with contextlib.AsyncExitStack() as scope["cleanup"]:
-                if scope["path"] not in _OPEN_TO_ALL:
-                    scope["caller"] = await self._identify(scope)
-                is_upload = _UPLOAD.fullmatch(f"{method} {scope['path']}")
-                source = receive if is_upload else within_limit
-                with full_disk_explained():
-                    await self._app(scope, source, noting_start)
-        except ClientDisconnect:
-            pass
-        except Exception as error:
-            if not isinstance(error, ClocheError):
-                log.exception("%s %r failed", method, scope["path"])
-                error = ClocheError("the server failed")
-            if not started:
-                with contextlib.suppress(OSError):
-                    await problem(error)(scope, receive, send)
+                with contextlib.ExitStack() as held, full_disk_explained():
+                    if visit.rule.needs != ANYONE:
+                        scope["caller"] = visit.caller = self._identify(visit, scope, headers)
+                        if visit.credential:
+                            held.enter_context(
+                                self._oversight.credentials.in_use(visit.credential, cut)
+                            )
+                        await self._admit(visit, visit.caller)
+                    await self._app(scope, receive, send)
+        except asyncio.CancelledError:
+            if not was_cut:
+                raise
+            raise AuthenticationError("the key has been revoked, or has expired") from None
 
-    async def _identify(self, scope: Scope) -> Caller:
-        if not scope.get("on_own_socket"):
-            scope["key"] = key_in(scope)
-            return await self._access.identify(scope["key"])
-        headers = Headers(scope=scope)
-        if (key := scope.setdefault("key", headers.get("cloche-on-behalf-of"))) is not None:
-            return await self._access.identify(key)
-        # The operator need not restart the server in order to allow it.
-        allowed = headers.get("cloche-allow-emulation") == "1"
-        return dataclasses.replace(self._access.operator, may_emulate=allowed)
+    def _identify(self, visit: Visit, scope: Scope, headers: Headers) -> Caller:
+        team, is_own = headers.get("cloche-team"), scope.get("on_own_socket")
+        key = scope["key"] = headers.get("cloche-on-behalf-of") if is_own else key_in(scope)
+        if is_own and key is None:
+            # The operator need not restart the server in order to allow it.
+            return self._guard.operator(team, headers.get("cloche-allow-emulation") == "1")
+        session = None if key or is_own else self._site.session_in(scope, headers)
+        if session and visit.rule.operation == "serve_mcp":
+            raise AuthenticationError("/mcp needs an API key")
+        visit.credential = self._guard.identify(key or session, by_cookie=bool(session))
+        return self._guard.caller(visit.credential, team)
+
+    async def _admit(self, visit: Visit, caller: Caller) -> None:
+        rule = visit.rule
+        give_up = time.monotonic() + _UPLOADS_PATIENCE * rule.is_upload
+        while True:
+            try:
+                self._guard.pace(caller)
+                break
+            except RateLimitError as error:
+                # A client can't send a stream again, so an upload is held back instead.
+                if time.monotonic() + error.retry_after > give_up:
+                    raise
+                await asyncio.sleep(error.retry_after)
+        if rule.is_local and not caller.is_operator:
+            hint = "Unset CLOCHE_URL, on the server's machine."
+            raise AuthenticationError("only the server's own user may do this", hint)
+        self._guard.permit(
+            caller, rule.action, "sandbox" in visit.named or rule.needs == ANY_CREDENTIAL
+        )
+
+    def _headers_for(self, visit: Visit) -> list[tuple[bytes, bytes]]:
+        found, caller = [(b"x-request-id", visit.id.encode())], visit.caller
+        # A page must be able to read that its token has expired.
+        if (caller and caller.sandbox_id) or visit.status == 401:
+            found += browsers.FOR_ANY_ORIGIN
+        elif caller and (warnings := self._oversight.spending.warnings):
+            texts = (warnings.get(each or "") for each in (caller.team_id, caller.key_id))
+            found += [(b"cloche-warning", each.encode()) for each in texts if each]
+        return found

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from cloche.errors import ClocheError
+from cloche.errors import ClocheError, RateLimitError
 
 T = TypeVar("T")
 NDJSON = "application/x-ndjson"
@@ -71,6 +71,8 @@ def problem(
 ) -> Response:
     if error.status == 401:
         headers = {"WWW-Authenticate": "Bearer"}
+    elif isinstance(error, RateLimitError):
+        headers = {"Retry-After": f"{error.retry_after:.0f}"}
     body = encode(problem_of(error, status))
     return Response(body, status or error.status, headers, "application/problem+json")
 

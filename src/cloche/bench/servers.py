@@ -33,7 +33,9 @@ def private_server(
     lines = [f"{key} = {json.dumps(str(path))}" for key, path in chosen.items() if path]
     lines += [f"microvm.allow_emulation = {json.dumps(settings.microvm.allow_emulation)}"]
     home.config.write_text("\n".join([*lines, *more_settings]))
-    with mock.patch.dict(os.environ, CLOCHE_HOME=str(folder), CLOCHE_URL="", CLOCHE_ENGINE=engine):
+    with mock.patch.dict(
+        os.environ, CLOCHE_HOME=str(folder), CLOCHE_URL="", CLOCHE_TEAM="", CLOCHE_ENGINE=engine
+    ):
         try:
             Sandbox.create().delete()
             yield

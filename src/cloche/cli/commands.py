@@ -49,6 +49,7 @@ def run(
     secrets: policies.Secrets = None,
     volumes: upkeep.Volumes = None,
     folders: upkeep.Folders = None,
+    queue_timeout: upkeep.QueueTimeout = None,
     env: flags.Env = None,
     cwd: flags.Cwd = None,
     user: flags.User = None,
@@ -66,6 +67,7 @@ def run(
     options |= {"image": image, "snapshot": snapshot, "memory": False if files_only else None}
     options |= {"template": template, "engine": engine, "init": init, "nested": nested}
     options |= {"network": policies.policy_from(network, allow, deny), "secrets": secrets or None}
+    options["queue_timeout"] = upkeep.seconds(queue_timeout, "--queue-timeout") or None
     options["volumes"], variables = upkeep.mounts_from(volumes, folders), flags.env_from(env)
     with Sandbox.create(throwaway=True, **options) as box:
         copies = [

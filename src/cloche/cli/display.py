@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-_TIMES = ("created", "started", "updated", "time", "expires_at", "recovered_from")
+_TIMES = ("created", "started", "updated", "time", "expires_at", "recovered_from", "last_used")
 
 
 def plain(value: object) -> str:
@@ -23,6 +23,10 @@ def plain(value: object) -> str:
 
 
 def cell(key: str, value: Any) -> str:
+    if key == "start" and isinstance(value, int):
+        return datetime.datetime.fromtimestamp(value, datetime.timezone.utc).strftime(
+            "%Y-%m-%dT%HZ"
+        )
     if key in _TIMES and value is not None:
         return datetime.datetime.fromtimestamp(value).strftime("%Y-%m-%d %H:%M:%S")
     return plain(value)

@@ -1,6 +1,7 @@
 """The `cloche` program."""
 
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -9,6 +10,7 @@ from cloche import ClocheError, ProgramNotFoundError, ProgramNotRunnableError, _
 from cloche.cli import (
     agent_runs,
     agents,
+    books,
     browser,
     code,
     commands,
@@ -16,6 +18,7 @@ from cloche.cli import (
     desktop,
     events,
     images,
+    keys,
     looking,
     mcp,
     network,
@@ -24,13 +27,15 @@ from cloche.cli import (
     previews,
     sandboxes,
     secrets,
+    signing_in,
     snapshots,
     ssh,
     states,
+    teams,
     templates,
     volumes,
 )
-from cloche.cli.display import note, print_json
+from cloche.cli.display import note, plain, print_json
 
 # As in a shell and in `docker run`, so that a command's own codes stay its own.
 _OWN_FAILURE = 125
@@ -55,6 +60,8 @@ for module in (
     ssh,
     events,
     mcp,
+    books,
+    signing_in,
     operate,
 ):
     app.add_typer(module.app)
@@ -73,6 +80,10 @@ app.add_typer(ports.port, name="port")
 app.add_typer(ssh.key, name="ssh-key")
 app.add_typer(secrets.app, name="secret")
 app.add_typer(events.webhook, name="webhook")
+app.add_typer(teams.app, name="team")
+app.add_typer(keys.key, name="key")
+app.add_typer(keys.token, name="token")
+app.add_typer(books.audit, name="audit")
 app.add_typer(operate.server, name="server")
 
 
@@ -95,6 +106,9 @@ def main() -> None:
     words = sys.argv[1:]
     if len(words) > 1 and words[0] == "snapshot" and words[1] not in snapshots.VERBS:
         words.insert(1, "create")
+    if words[:1] == ["audit"] and words[1:] != ["--help"] and (words[1:] or ["-"])[0][:1] == "-":
+        words.insert(1, "ls")
+    warnings.showwarning = lambda message, *_, **__: note(f"warning: {plain(message)}")
     try:
         app(words, prog_name="cloche")
     except ClocheError as error:

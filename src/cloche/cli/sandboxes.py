@@ -45,6 +45,7 @@ def create(
     snapshot_every: upkeep.SnapshotEvery = None,
     keep: upkeep.Keep = None,
     keep_for: upkeep.KeepFor = None,
+    queue_timeout: upkeep.QueueTimeout = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Create a sandbox, and print its id."""
@@ -71,6 +72,7 @@ def create(
         tags=flags.tags_from(tags),
         volumes=upkeep.mounts_from(volumes, folders),
         auto_snapshots=upkeep.schedule_from(snapshot_every, keep, keep_for),
+        queue_timeout=upkeep.seconds(queue_timeout, "--queue-timeout") or None,
         **upkeep.expiry_from(lifetime, on_expiry, idle_timeout),
     )
     print_json(box._info) if as_json else print(box.id)

@@ -71,7 +71,7 @@ def config_text() -> str:
     endpoint, path = Endpoint.from_environment(), _folder() / "endpoint.json"
     lines = [f"    {name} {value}\n" for name, value in settings(path).items()]
     kept = {"format": 1, "url": endpoint.url, "api_key": endpoint.api_key, "home": endpoint.home}
-    _write(path, json.dumps(kept, default=str).encode())
+    _write(path, json.dumps({**kept, "team": endpoint.team}, default=str).encode())
     # The name goes to a shell, and may be a stranger's, as in a git submodule's address.
     return f"""Host *{SUFFIX} "!*'*"\n""" + "".join(lines)
 
@@ -80,7 +80,8 @@ def read_endpoint(path: Path) -> Endpoint:
     try:
         kept = json.loads(path.read_bytes())
         if kept["format"] == 1:
-            return Endpoint(kept["url"], kept["api_key"], kept["home"] and Path(kept["home"]))
+            home = kept["home"] and Path(kept["home"])
+            return Endpoint(kept["url"], kept["api_key"], home, team=kept.get("team"))
     except (OSError, ValueError, LookupError, TypeError):
         pass
     raise ConfigError(f"{path} is missing or damaged", "Run `cloche ssh --config` again.")

@@ -22,6 +22,7 @@ Lifetime = Annotated[str | None, _time("From now until --on-expiry is done")]
 OnExpiry = Annotated[str | None, Option(help="delete (the default), stop or pause.")]
 IdleTimeout = Annotated[str | None, _time("Pause it when it has been idle this long")]
 SnapshotEvery = Annotated[str | None, _time("Take automatic snapshots at this interval")]
+QueueTimeout = Annotated[str | None, _time("Wait this long for room, if there is none")]
 Keep = Annotated[int | None, Option(help="How many automatic snapshots stay (default 10).")]
 KeepFor = Annotated[str | None, _time("How long each automatic snapshot stays")]
 Volumes = Annotated[

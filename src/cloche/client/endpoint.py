@@ -1,16 +1,17 @@
-"""Which server to talk to: CLOCHE_URL, or else this user's own."""
+"""Which server to talk to: CLOCHE_URL, the one of `cloche login`, or else this user's own."""
 
 from __future__ import annotations
 
 import os
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import httpx
 
+from cloche.client import saved_login
 from cloche.errors import InvalidArgumentError, ServerUnavailableError
 from cloche.home import Home
 
@@ -22,12 +23,28 @@ class Endpoint:
     home: Path | None = None
     socket: str | None = None
     """For a server that calls itself, on behalf of the key's holder."""
+    team: str | None = None
 
     @classmethod
     def from_environment(cls) -> Endpoint:
-        if not (url := os.environ.get("CLOCHE_URL", "").strip()):
-            return cls.own(Home.from_environment())
+        home, url = Home.from_environment(), os.environ.get("CLOCHE_URL", "").strip()
         key = os.environ.get("CLOCHE_API_KEY", "").strip()
+        login = None if url and key else saved_login.read(home)
+        if login and url.rstrip("/") in ("", login.url):
+            url, key = login.url, login.api_key
+        return (cls.remote(url, key) if url else cls.own(home)).of_team(
+            os.environ.get("CLOCHE_TEAM")
+        )
+
+    def of_team(self, team: str | None) -> Endpoint:
+        if not (team := (team or "").strip()):
+            return self
+        if not (team.isascii() and team.isprintable()):
+            raise InvalidArgumentError(f"{team!r} is not a team's name")
+        return replace(self, team=team)
+
+    @classmethod
+    def remote(cls, url: str, key: str) -> Endpoint:
         if not (key.isascii() and key.isprintable()):
             raise InvalidArgumentError("CLOCHE_API_KEY holds characters that no key has")
         try:
@@ -48,9 +65,10 @@ class Endpoint:
         return cls("http://cloche", home=home.root)
 
     def headers(self) -> dict[str, str]:
+        team = {"Cloche-Team": self.team} if self.team else {}
         if self.socket and self.api_key:
-            return {"Cloche-On-Behalf-Of": self.api_key}
-        return {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
+            return team | {"Cloche-On-Behalf-Of": self.api_key}
+        return team | ({"Authorization": f"Bearer {self.api_key}"} if self.api_key else {})
 
     def transport_options(self) -> dict[str, Any]:
         # Each open stream holds a connection, so their number is not capped.

@@ -5,6 +5,9 @@ from __future__ import annotations
 import base64
 import json
 import os
+import random
+import time
+import warnings
 from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,7 +19,9 @@ from cloche.errors import (
     ClocheError,
     CommandFailedError,
     InvalidArgumentError,
+    RateLimitError,
     ServerUnavailableError,
+    SpendWarning,
     error_from_code,
 )
 from cloche.results import Chunk, Result
@@ -25,6 +30,7 @@ Json = dict[str, Any]
 Command = str | Sequence[str | os.PathLike[str]]
 MAX_RESULT_BYTES = 256 << 20
 _CHUNK_COST = 200
+_warned: set[str] = set()
 
 
 def segment(reference: str) -> str:
@@ -71,11 +77,33 @@ def error_in(problem: Mapping[str, Any]) -> ClocheError:
 
 def error_of(response: httpx.Response) -> ClocheError:
     try:
-        return error_in(json.loads(response.content))
+        error = error_in(json.loads(response.content))
     except (ValueError, KeyError, TypeError):
         return ServerUnavailableError(
             f"the answer, {response.status_code}, is not from a Cloche server"
         )
+    if isinstance(error, RateLimitError):
+        error.retry_after = _retry_after(response)
+    return error
+
+
+def _retry_after(response: httpx.Response) -> int:
+    text = response.headers.get("retry-after", "")
+    return max(int(text), 1) if text.isascii() and text.isdigit() and len(text) < 10 else 1
+
+
+def pause_asked_by(response: httpx.Response, give_up: float) -> float | None:
+    """A little longer than that, so that those who were refused together don't return together."""
+    if response.status_code != 429 or time.monotonic() + _retry_after(response) > give_up:
+        return None
+    return _retry_after(response) + random.random() / 4
+
+
+def pass_warnings_on(response: httpx.Response) -> None:
+    for text in response.headers.get_list("cloche-warning"):
+        if text not in _warned:
+            _warned.add(text)
+            warnings.warn(text, SpendWarning, stacklevel=1)
 
 
 def as_bytes(data: str | bytes | bytearray | memoryview) -> bytes:

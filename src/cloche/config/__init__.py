@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import ipaddress
-import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     IPvAnyAddress,
-    IPvAnyNetwork,
     ValidationError,
     model_validator,
 )
@@ -23,7 +17,12 @@ from pydantic import (
 from cloche.config.doors import PreviewSettings, PublishSettings, SshSettings
 from cloche.config.sections import AbsolutePath, Section, Texts, as_a_list
 from cloche.config.sharing import (
-    RateCard, RetentionSettings, ServerSettings, SsoSettings, TelemetrySettings, UsageSettings,
+    RateCard,
+    RetentionSettings,
+    ServerSettings,
+    SsoSettings,
+    TelemetrySettings,
+    UsageSettings,
 )
 from cloche.errors import ConfigError
 from cloche.text import decode_text

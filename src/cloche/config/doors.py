@@ -6,7 +6,14 @@ import ipaddress
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyAddress, IPvAnyNetwork, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    IPvAnyAddress,
+    IPvAnyNetwork,
+    model_validator,
+)
 
 from cloche.config.sections import AbsolutePath, Section, as_a_list
 
@@ -82,5 +89,3 @@ class PublishSettings(Section):
     address: IPvAnyAddress = ipaddress.IPv4Address("127.0.0.1")
     host: HostName | None = None
     pool: Annotated[list[IPvAnyNetwork], BeforeValidator(as_a_list)] = []
-
-

@@ -26,5 +26,3 @@ def as_a_list(given: object) -> object:
 
 
 Texts = Annotated[list[str], BeforeValidator(as_a_list)]
-
-

@@ -11,18 +11,25 @@ from cloche.control.access import Caller
 from cloche.control.options import MAX_SECRETS_GIVEN, SandboxOptions
 from cloche.control.registry import Registry
 from cloche.control.store import Row
+from cloche.control.teams.roster import Teams
 from cloche.control.vault import Vault
-from cloche.errors import ClocheError, ForbiddenError, GuestError, LimitError, NotListeningError, UnsupportedError
+from cloche.errors import (
+    ClocheError,
+    ForbiddenError,
+    GuestError,
+    LimitError,
+    NotListeningError,
+    UnsupportedError,
+)
 from cloche.host import inbound
 from cloche.host.activity import BRIEF
 from cloche.host.host import Host
 from cloche.host.sandbox import Sandbox
-from cloche.control.teams.roster import Teams
 from cloche.images.recipes import DEFAULT
 from cloche.network.pipes import Pipe
 from cloche.network.policy import ceiling
-from cloche.network.policy.rules import Rule
 from cloche.network.policy.document import PACKAGES, Policy
+from cloche.network.policy.rules import Rule
 from cloche.network.resolver import Unreachable
 from cloche.network.scope import Grant
 
@@ -78,8 +85,14 @@ class Networks:
             host = self._host
             judge = host.commons.judge(most, host.sources.of(host.assets.built(DEFAULT) or ""))
             for rule in policy.allow:
-                if isinstance(rule, Rule) and rule not in had.allow and ceiling.wholly_over(rule, judge):
-                    raise ForbiddenError(f"the rule {rule.text!r} is over the team's ceiling", ceiling.HINT)
+                if (
+                    isinstance(rule, Rule)
+                    and rule not in had.allow
+                    and ceiling.wholly_over(rule, judge)
+                ):
+                    raise ForbiddenError(
+                        f"the rule {rule.text!r} is over the team's ceiling", ceiling.HINT
+                    )
 
     def regrant_team(self, team_id: str) -> None:
         for sandbox_id, holder in self._holders.items():
@@ -101,7 +114,9 @@ class Networks:
         team, terms = holder.team_id, holder.terms
         identity = {"sub": sandbox_id, "name": holder.name, "team": team}
         secrets = self._vault.credentials(team, terms.secrets)
-        return Grant(terms.policy, secrets, identity, partial(self._reach, team), self.ceiling_of(team))
+        return Grant(
+            terms.policy, secrets, identity, partial(self._reach, team), self.ceiling_of(team)
+        )
 
     async def change(self, sandbox_id: str, how: Callable[[Terms], Terms]) -> Terms:
         """It is in force when this returns. If it is refused, nothing has changed."""

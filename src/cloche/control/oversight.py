@@ -22,7 +22,7 @@ from cloche.control.teams.keys import Keys
 from cloche.control.teams.logins import Logins
 from cloche.control.teams.queue import Queue
 from cloche.control.teams.quotas import Quotas
-from cloche.control.teams.roster import Teams
+from cloche.control.teams.roster import Team, TeamOptions, Teams
 from cloche.control.teams.sessions import Sessions
 from cloche.control.vault import Vault
 from cloche.errors import ClocheError, DiskFullError
@@ -93,7 +93,9 @@ class Oversight:
         await self.spending.review([*self.teams.by_id.values(), *self.credentials.by_id.values()])
         self.queue.review()
         for key, sandbox in self._host.sandboxes.loaded.items() if self.spending.stopped else ():
-            is_over = (owner := self.owners.get(key)) and self.spending.stopped.keys() & owner.holders
+            is_over = (
+                owner := self.owners.get(key)
+            ) and self.spending.stopped.keys() & owner.holders
             if is_over and sandbox.record.state == "running" and key not in self._pausing:
                 self._pausing.add(key)
                 self._tasks.spawn(self._pause(key))
@@ -112,6 +114,11 @@ class Oversight:
         everyone = self.credentials.by_id.values()
         await self.credentials.end(c for c in everyone if c.kind != "key" and not c.is_live)
 
+    async def create_team(self, options: TeamOptions, key: str | None) -> Team:
+        team = await self.teams.create(options, key)
+        await self.review_limits()
+        return team
+
     async def delete_team(self, reference: str) -> None:
         async def work() -> None:
             await self.teams.delete(team)
@@ -122,7 +129,7 @@ class Oversight:
 
     async def retag(self, sandbox_id: str, tags: Mapping[str, str]) -> None:
         """What it has used until now stays under its old tags."""
-        await self.metering.read(sandbox_id)
+        await self.metering.read([sandbox_id])
         if owner := self.owners.get(sandbox_id):
             self.owners[sandbox_id] = replace(owner, tags=tags)
 
@@ -132,7 +139,9 @@ class Oversight:
             await self.credentials.end(self.credentials.where(sandbox_id=sandbox_id))
 
     def keeps_nothing_of(self, sandbox_id: str) -> bool:
-        team = self.teams.by_id.get(owner.team_id) if (owner := self.owners.get(sandbox_id)) else None
+        team = (
+            self.teams.by_id.get(owner.team_id) if (owner := self.owners.get(sandbox_id)) else None
+        )
         return bool(team and team.retention.zero)
 
     async def stop(self) -> None:
@@ -152,5 +161,9 @@ async def _repeat(chore: Chore, interval: float) -> None:
         try:
             await chore()
         except Exception as error:
-            log.warning("the books are behind: %s", error, exc_info=not isinstance(error, ClocheError))
-        await asyncio.sleep(min(max(interval, (time.monotonic() - began) / _MOST_BUSY), 10 * interval))
+            log.warning(
+                "the books are behind: %s", error, exc_info=not isinstance(error, ClocheError)
+            )
+        await asyncio.sleep(
+            min(max(interval, (time.monotonic() - began) / _MOST_BUSY), 10 * interval)
+        )

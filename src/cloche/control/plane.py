@@ -13,13 +13,9 @@ from typing import Any, TypeVar
 
 from cloche.control import schema
 from cloche.control.access import Caller
-from cloche.control.books.owners import Owner
-from cloche.control.oversight import Oversight
-from cloche.control.teams.retention import Sweeper
-from cloche.control.teams.roster import Team
-from cloche.control.waiting import reserved
 from cloche.control.agents import AgentCatalog
 from cloche.control.backups import back_up
+from cloche.control.books.owners import Owner
 from cloche.control.built_ins import BuiltIns
 from cloche.control.deadlines import Deadlines
 from cloche.control.events import Events
@@ -30,6 +26,7 @@ from cloche.control.lifecycle_options import ResumeOptions
 from cloche.control.networks import Networks, Terms
 from cloche.control.options import SandboxChanges, SandboxOptions
 from cloche.control.origins import Origin, Origins
+from cloche.control.oversight import Oversight
 from cloche.control.previews import Previews
 from cloche.control.publishing import Publishing
 from cloche.control.reach import Reach
@@ -40,11 +37,14 @@ from cloche.control.saving import Saving
 from cloche.control.ssh_keys import SshKeys
 from cloche.control.states import States
 from cloche.control.store import Row, Store
+from cloche.control.teams.retention import Sweeper
+from cloche.control.teams.roster import Team
 from cloche.control.templates import Templates
 from cloche.control.throwaways import GRACE_AFTER_RESTART, Throwaways
 from cloche.control.turns import Turns
 from cloche.control.vault import Vault
 from cloche.control.volumes import Volumes, mounts_column
+from cloche.control.waiting import reserved
 from cloche.control.webhooks import Webhooks
 from cloche.errors import (
     ClocheError,
@@ -77,7 +77,9 @@ class ControlPlane:
         self.oversight, self.events = Oversight(store, host, vault), Events(store)
         teams, quotas = self.oversight.teams, self.oversight.quotas
         self._store, self._turns, self._long_work = store, Turns(), Tasks()
-        self.sandboxes = SandboxRows(store, host_id, self._free_sandbox, self.events, self.oversight.keeps_nothing_of)
+        self.sandboxes = SandboxRows(
+            store, host_id, self._free_sandbox, self.events, self.oversight.keeps_nothing_of
+        )
         self._throwaways = Throwaways(lambda key: self._long_work.spawn(self._abandon(key)))
         self.networks = Networks(host, self.sandboxes, vault, teams)
         self.agents = AgentCatalog(store, vault)
@@ -89,7 +91,9 @@ class ControlPlane:
         self.saving = Saving(store, host, host_id, self._turns, self.networks, self.images)
         self.snapshots = self.saving.registry
         self.states = States(host, self.sandboxes, self._turns, self.saving, self.volumes, quotas)
-        self.recovery = Recovery(host, self.sandboxes, self.states, self.networks, self.oversight.owners)
+        self.recovery = Recovery(
+            host, self.sandboxes, self.states, self.networks, self.oversight.owners
+        )
         self.previews = Previews(store, host.home.entrances, host.config.network.max_connections)
         self.reach = Reach(self.use, self.previews.find)
         self.publishing = Publishing(store, host_id, host.config.publish, self.reach)
@@ -209,7 +213,10 @@ class ControlPlane:
     async def _create(
         self, caller: Caller, options: SandboxOptions, origin: Origin, key: str | None, waits: bool
     ) -> Row:
-        with self.host.shelf.holding((order := origin.order).root or ""), contextlib.ExitStack() as room:
+        with (
+            self.host.shelf.holding((order := origin.order).root or ""),
+            contextlib.ExitStack() as room,
+        ):
             terms = await self._terms(caller, options, origin.saved)
             team = self.oversight.teams.find(caller.team_id).name
             wanted = await self.volumes.wanted(caller, team, options.volumes or {})
@@ -241,7 +248,9 @@ class ControlPlane:
             owner = Owner(caller.team_id, caller.key_id, options.name, options.tags)
             request = Request(caller, key, options.model_dump(exclude={"logins", "queue_timeout"}))
             if (seconds := options.queue_timeout) and not await self.sandboxes.made_for(request):
-                waiting = reserved(self.oversight, self.states, self.host, caller, order.size, seconds)
+                waiting = reserved(
+                    self.oversight, self.states, self.host, caller, order.size, seconds
+                )
                 room.callback(await waiting)
             values |= terms.columns() | origin.columns()
             return (await self._looked_after(self.sandboxes.create(request, values, make)))[0]
@@ -317,7 +326,9 @@ class ControlPlane:
             async def make(ids: list[str]) -> None:
                 for each in ids:
                     self.networks.enrol(each, caller.team_id, None, terms)
-                    self.oversight.owners[each] = Owner(caller.team_id, caller.key_id, None, parent.tags)
+                    self.oversight.owners[each] = Owner(
+                        caller.team_id, caller.key_id, None, parent.tags
+                    )
                 forking = partial(self.host.fork, parent.id, ids)
                 await self.states.with_room("fork", ids, sandbox.record.makeup.size, forking)
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-
 import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 import sqlalchemy as sa
 
@@ -40,7 +39,14 @@ async def this_host(store: Store) -> str:
 
 
 class Recovery:
-    def __init__(self, host: Host, rows: SandboxRows, states: States, networks: Networks, owners: dict[str, Owner]) -> None:
+    def __init__(
+        self,
+        host: Host,
+        rows: SandboxRows,
+        states: States,
+        networks: Networks,
+        owners: dict[str, Owner],
+    ) -> None:
         self._owners = owners
         self._host, self._rows, self._states, self._networks = host, rows, states, networks
 

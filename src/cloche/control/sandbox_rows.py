@@ -22,7 +22,12 @@ class SandboxRows(Registry):
     never_made: ClassVar[dict[str, object]] = {"state_reason": "create_failed"}
 
     def __init__(
-        self, store: Store, host_id: str, free: Callable[[str], Awaitable[None]], events: Events, keeps_nothing_of: Callable[[str], bool]
+        self,
+        store: Store,
+        host_id: str,
+        free: Callable[[str], Awaitable[None]],
+        events: Events,
+        keeps_nothing_of: Callable[[str], bool],
     ) -> None:
         super().__init__(store, _KIND, host_id, free)
         self._events, self._keeps_nothing_of = events, keeps_nothing_of

@@ -316,7 +316,10 @@ audit = sa.Table(
     *(sa.Column(name, sa.String) for name in ("target", "detail", "outcome", "code")),
     *(sa.Column(name, sa.String) for name in ("request_id", "previous", "hash")),
     sa.Index(None, "team_id", "time"),
-    *(sa.Index(None, "team_id", name, "id") for name in ("actor", "operation", "target", "outcome")),
+    *(
+        sa.Index(None, "team_id", name, "id")
+        for name in ("actor", "operation", "target", "outcome")
+    ),
     sqlite_with_rowid=False,
 )
 

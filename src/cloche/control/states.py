@@ -17,10 +17,9 @@ from cloche.control.sandbox_rows import SandboxRows
 from cloche.control.saving import Saving
 from cloche.control.store import Row
 from cloche.control.teams.quotas import Quotas
-from cloche.engines.interface import Size
-from cloche.system import tracing
 from cloche.control.turns import Turns
 from cloche.control.volumes import Volumes
+from cloche.engines.interface import Size
 from cloche.errors import (
     ClocheError,
     DiskFullError,
@@ -33,6 +32,7 @@ from cloche.host.host import Host
 from cloche.host.makeup import Makeup
 from cloche.host.planner import NO_INIT, Order
 from cloche.host.sandbox import Sandbox, SandboxRecord
+from cloche.system import tracing
 from cloche.system.tasks import Tasks
 
 T = TypeVar("T")
@@ -46,7 +46,13 @@ class States:
     """What is public takes the sandbox's turn, and the rest runs in it."""
 
     def __init__(
-        self, host: Host, rows: SandboxRows, turns: Turns, saving: Saving, volumes: Volumes, quotas: Quotas
+        self,
+        host: Host,
+        rows: SandboxRows,
+        turns: Turns,
+        saving: Saving,
+        volumes: Volumes,
+        quotas: Quotas,
     ) -> None:
         self._quotas = quotas
         self._host, self._rows, self._turns = host, rows, turns

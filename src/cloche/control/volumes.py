@@ -13,7 +13,13 @@ from cloche.control.access import Caller
 from cloche.control.lifecycle_options import MountOptions
 from cloche.control.registry import Kind, Registry, Request
 from cloche.control.store import Row, Store
-from cloche.errors import ForbiddenError, InUseError, InvalidArgumentError, LimitError, VolumeNotFoundError
+from cloche.errors import (
+    ForbiddenError,
+    InUseError,
+    InvalidArgumentError,
+    LimitError,
+    VolumeNotFoundError,
+)
 from cloche.host.host import Host
 from cloche.host.makeup import MAX_MOUNTS, Makeup, Mount
 

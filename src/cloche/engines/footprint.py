@@ -11,7 +11,14 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from cloche.system.cgroups import Cgroup
-from cloche.system.processes_unsafe import HostProcess, birth, cpu_seconds, removed_bytes, resident_bytes, with_argument
+from cloche.system.processes_unsafe import (
+    HostProcess,
+    birth,
+    cpu_seconds,
+    removed_bytes,
+    resident_bytes,
+    with_argument,
+)
 from cloche.system.storage import (
     DamagedRecordError,
     Record,

@@ -228,7 +228,9 @@ class Host:
         """Of a sandbox, a snapshot, a template or a volume. Slow: for a thread."""
         home, sandbox = self.home, self.sandboxes.loaded.get(key)
         machine = sandbox.machine if sandbox else None
-        kept = (share_of_disk(each / key) for each in (home.sandboxes, home.snapshots, home.volumes))
+        kept = (
+            share_of_disk(each / key) for each in (home.sandboxes, home.snapshots, home.volumes)
+        )
         return sum(kept) + (machine.footprint.disk_bytes() if machine else 0)
 
     async def bury(self, sandbox: Sandbox, reason: str) -> None:

@@ -13,7 +13,7 @@ Edge = Literal["first", "last"] | None
 
 @dataclass(frozen=True)
 class Reading:
-    """`edge` marks a machine's first or last for this sandbox. The bytes are of all its machines."""
+    """`edge` marks a machine's first or last. The bytes are of all the sandbox's machines."""
 
     sandbox_id: str
     machine_id: str

@@ -53,7 +53,9 @@ class Sandboxes:
         return found
 
     def new(self, key: str, record: SandboxRecord) -> Sandbox:
-        return Sandbox(self._folder / key, record, self._output_limit, self._commons, self.on_reading)
+        return Sandbox(
+            self._folder / key, record, self._output_limit, self._commons, self.on_reading
+        )
 
     def __contains__(self, key: str) -> bool:
         return key in self.loaded or key in self._on_disk

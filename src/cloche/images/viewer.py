@@ -22,7 +22,11 @@ async def fetch_terminal(shop: Workshop) -> None:
 
 async def _fetch(shop: Workshop, package: str, parts: Sequence[str], target: Path) -> None:
     if not target.exists():
-        debian, work, kept = await shop.debian(), shop.folder(package), shop.folder(f"{package}.kept")
+        debian, work, kept = (
+            await shop.debian(),
+            shop.folder(package),
+            shop.folder(f"{package}.kept"),
+        )
         shop.report(f"Fetching {package}", None)
         await extract([await debian.fetch_alone(package, work)], work)
         for part in (*parts, f"doc/{package}/copyright"):

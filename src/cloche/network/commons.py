@@ -61,7 +61,9 @@ class Commons:
         content = frames.pack({"certificates": trusted, "settings": sources.for_guests()})
         self.furnishing = Furnishing(content, hashlib.sha256(content).hexdigest())
 
-    def judge(self, policy: Policy, image_sources: OfAnImage, ceiling: Policy | None = None) -> Judge:
+    def judge(
+        self, policy: Policy, image_sources: OfAnImage, ceiling: Policy | None = None
+    ) -> Judge:
         """What a user's image names opens no closed range, and widens no ceiling."""
         trusted = [*self._packages, *rules_for(image_sources.trusted)]
         exact = [rule for rule in trusted if "*" not in str(rule.host)]

@@ -62,7 +62,10 @@ class Scope:
         self.grant, self.dialer.reach = grant, grant.reach
         self.dialer.judge = self.commons.judge(grant.policy, image_sources, grant.ceiling)
         self.dialer.most = self.handlers_dialer.most = self.max_connections
-        rates = (*(each.max_mb_per_s for each in grant.policies), self.commons.settings.max_mb_per_s)
+        rates = (
+            *(each.max_mb_per_s for each in grant.policies),
+            self.commons.settings.max_mb_per_s,
+        )
         self.meter.limit(min(filter(None, rates), default=None))
         for check, (entry, task) in list(self._leases.items()):
             try:

@@ -8,7 +8,6 @@ import dataclasses
 import fcntl
 import gc
 import logging
-import logging.handlers
 import os
 import resource
 import signal
@@ -21,9 +20,10 @@ import uvloop
 from cloche.api.app import make_app
 from cloche.api.entrances import Entrances
 from cloche.config import Config, load_config
-from cloche.control.access import new_key
 from cloche.control.plane import ControlPlane
 from cloche.control.store import Store
+from cloche.control.teams import keys, roster
+from cloche.control.teams.credentials import new_secret
 from cloche.control.vault import Vault
 from cloche.environment import emulation_is_allowed
 from cloche.errors import ClocheError, ConfigError, ServerUnavailableError
@@ -32,8 +32,9 @@ from cloche.host.host import Host
 from cloche.integrations.mcp.door import McpDoor
 from cloche.network.commons import Commons
 from cloche.network.sources import HostSources
-from cloche.server import delegation, systemd
+from cloche.server import delegation, logs, systemd
 from cloche.server.listeners import Listeners, Tcp, bind_own_socket
+from cloche.system import tracing
 from cloche.system.cgroups import claim_cgroup
 from cloche.system.processes_unsafe import adopt_orphans
 from cloche.system.storage import full_disk_explained, write_file
@@ -71,6 +72,8 @@ class Server:
             public = tcp and stack.enter_context(tcp.bind())
             self._key = _own_key(home)
             cgroup = claim_cgroup()
+            if endpoint := self._config.telemetry.otlp_endpoint:
+                stack.push_async_callback(asyncio.to_thread, tracing.start(endpoint))
             sources = await HostSources.find(self._config.debian.mirror)
             commons = Commons(home.gateway, self._config.network, sources)
             host = Host(home, self._config, cgroup, commons)
@@ -80,7 +83,9 @@ class Server:
             plane = await ControlPlane.open(store, host, Vault(store, home.secrets_key))
             plane.may_emulate = self._config.microvm.allow_emulation or emulation_is_allowed()
             stack.push_async_callback(self._close, plane)
-            await plane.access.set_keys({"api-key": self._key, "CLOCHE_API_KEY": _given_key(tcp)})
+            logs.withhold(plane.oversight.keeps_nothing_of)
+            own = {keys.FROM_FILE: self._key, keys.FROM_VARIABLE: _given_key(tcp)}
+            await plane.oversight.keys.set_own(plane.oversight.teams.find(roster.DEFAULT).id, own)
             entrances = Entrances(plane)
             mcp = McpDoor(home.socket_address())
             self._listeners = Listeners(make_app(plane, entrances, self, mcp))
@@ -113,7 +118,7 @@ class Server:
 
 def _own_key(home: Home) -> str:
     if not home.api_key.exists():
-        write_file(home.api_key, new_key() + "\n", durable=True)
+        write_file(home.api_key, new_secret() + "\n", durable=True)
     key = home.api_key.read_bytes().decode("utf-8-sig", errors="replace").strip()
     return _checked_key(key, str(home.api_key))
 
@@ -147,7 +152,8 @@ def serve(
             _take_lock(lock.fileno(), home)
             with contextlib.suppress(OSError):
                 os.pwrite(lock.fileno(), b"%-10d\n" % os.getpid(), 0)
-            _prepare_process(home, in_background)
+            logs.start(home.log, config.telemetry.log_format, to_stderr=not in_background)
+            _prepare_process()
             uvloop.run(Server(home, config, in_background).run(tcp, on_ready))
 
 
@@ -169,11 +175,7 @@ def checked_tcp(home: Home, tcp: Tcp) -> Tcp:
     return tcp
 
 
-def _prepare_process(home: Home, in_background: bool) -> None:
-    handlers: list[logging.Handler] = [] if in_background else [logging.StreamHandler()]
-    handlers.append(logging.handlers.RotatingFileHandler(home.log, maxBytes=8 << 20, backupCount=1))
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", handlers=handlers)
-    logging.getLogger("cloche").setLevel(logging.INFO)
+def _prepare_process() -> None:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     adopt_orphans()

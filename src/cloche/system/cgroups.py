@@ -121,8 +121,7 @@ def own_cgroup() -> Cgroup:
             if name in member_of and Path(member_of[name]).is_relative_to(fields[3]):
                 found[name] = Path(fields[4]) / Path(member_of[name]).relative_to(fields[3])
     if "memory" in found or "" not in found:
-        names = (*CONTROLLERS, "cpuacct")
-        return Cgroup(1, {name: found[name] for name in names if name in found})
+        return Cgroup(1, {it: found[it] for it in (*CONTROLLERS, "cpuacct") if it in found})
     folder = found[""].parent if found[""].name == SERVER_LEAF else found[""]
     offered = (folder / "cgroup.controllers").read_text().split()
     return Cgroup(2, {name: folder for name in CONTROLLERS if name in offered})

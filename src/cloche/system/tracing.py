@@ -1,4 +1,4 @@
-"""OpenTelemetry spans. Until tracing is started they cost nothing, and its library is not loaded."""
+"""OpenTelemetry spans. Until tracing is started, its library is not loaded."""
 
 from __future__ import annotations
 
@@ -26,7 +26,9 @@ def start(endpoint: str) -> Callable[[], object]:
     return provider.shutdown
 
 
-def span(name: str, headers: Mapping[str, str] | None = None) -> contextlib.AbstractContextManager[Any]:
+def span(
+    name: str, headers: Mapping[str, str] | None = None
+) -> contextlib.AbstractContextManager[Any]:
     """With `headers` it is a request's, in any trace that they name. It yields a span, or None.
 
     No error's text goes in it, since that may quote a sandbox.
@@ -40,7 +42,9 @@ def span(name: str, headers: Mapping[str, str] | None = None) -> contextlib.Abst
     if headers is not None:
         parent = TraceContextTextMapPropagator().extract(headers)
         options |= {"context": parent, "kind": SpanKind.SERVER}
-    opened: contextlib.AbstractContextManager[Any] = _tracers[0].start_as_current_span(name, **options)
+    opened: contextlib.AbstractContextManager[Any] = _tracers[0].start_as_current_span(
+        name, **options
+    )
     return opened
 
 

@@ -140,6 +140,7 @@ async def run_code(
 @router.post("/code", response_model=Execution, responses=_EITHER)
 async def run_code_in_a_throwaway(request: Request, options: ThrowawayOptions) -> Response:
     """In a new sandbox, which is deleted when the code ends or the client leaves."""
+    caller(request).require("commands:write")
     code = options.as_code(None)
     borrowed = plane(request).borrow(caller(request), options.sandbox, None, will_recur=True)
     box: Sandbox = (await request.scope["cleanup"].enter_async_context(borrowed))[1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import parse_qs
 
@@ -10,8 +11,10 @@ from pydantic import BaseModel, Field
 from starlette.requests import HTTPConnection
 
 from cloche.api.entrances import Entrances
-from cloche.api.responses import NDJSON
+from cloche.api.responses import NDJSON, encode
+from cloche.api.visits import Visit
 from cloche.control.access import Caller
+from cloche.control.oversight import Oversight
 from cloche.control.plane import ControlPlane
 from cloche.control.store import Row
 from cloche.errors import InvalidArgumentError
@@ -46,6 +49,33 @@ def plane(request: HTTPConnection) -> ControlPlane:
 def caller(request: HTTPConnection) -> Caller:
     found: Caller = request.scope["caller"]
     return found
+
+
+def oversight(request: HTTPConnection) -> Oversight:
+    return plane(request).oversight
+
+
+def visit(request: HTTPConnection) -> Visit:
+    found: Visit = request.scope["visit"]
+    return found
+
+
+def note(request: HTTPConnection, settings: BaseModel) -> None:
+    """Puts what was asked for in the audit log."""
+    visit(request).detail = encode(settings.model_dump(exclude_unset=True)).decode()
+
+
+def lasting(request: HTTPConnection, seconds: float) -> float:
+    """A link or a certificate expires no later than the credential that asks for it."""
+    return oversight(request).keys.lasting(caller(request), seconds)
+
+
+def page_of(
+    items: Sequence[T], id_of: Callable[[T], str], cursor: str | None, limit: int
+) -> tuple[list[T], str | None]:
+    """Of a list that is in memory, in the order of its ids."""
+    rest = [each for each in items if id_of(each) > (cursor or "")]
+    return rest[:limit], id_of(rest[limit - 1]) if len(rest) > limit else None
 
 
 def entrances(request: HTTPConnection) -> Entrances:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from cloche.api.native.context import IdempotencyKey, Page, Reference, plane, sandbox_of
+from cloche.api.native.context import IdempotencyKey, Page, Reference, caller, plane, sandbox_of
 from cloche.api.native.previews import DAY, Lifetime
 from cloche.api.native.screens import (
     A_PICTURE,
@@ -201,6 +201,8 @@ async def create_view_link(
 ) -> Response:
     """To the live view. It is revoked as a preview's link is, and is not stored."""
     options = options or ViewOptions()
+    if options.interactive:
+        caller(request).require("desktop:write")
     await call(request, sandbox, "session.up")
     await plane(request).host.setup.ready(VIEWER)
     station = Station.CONTROL if options.interactive else Station.WATCH

@@ -95,6 +95,7 @@ def _name(given: str) -> str:
 )
 async def upload_archive(request: Request) -> Response:
     """A tar archive, compressed or not, or an exported snapshot. It serves once, in an hour."""
+    await plane(request).oversight.quotas.check_storage(caller(request))
     uploads = plane(request).host.library.uploads
     return answer({"id": await uploads.receive(caller(request).team_id, request.stream())}, 201)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from cloche.api.native.context import Cursor, Limit, Page, Reference, plane, sandbox_as_it_is
+from cloche.api.native.context import Cursor, Limit, Page, Reference, note, plane, sandbox_as_it_is
 from cloche.api.responses import answer
 from cloche.control.networks import Terms
 from cloche.control.options import PolicyDocument, Strict
@@ -51,6 +51,7 @@ async def get_policy(request: Request, sandbox: Reference) -> Response:
 async def set_policy(request: Request, sandbox: Reference, options: NetworkOptions) -> Response:
     """Connections that the new policy would refuse are cut before this returns."""
     box, policy = await sandbox_as_it_is(request, sandbox), Policy.parse(options.policy)
+    note(request, options)
     return _info(await plane(request).networks.change(box.id, lambda t: replace(t, policy=policy)))
 
 
@@ -60,6 +61,7 @@ async def change_rules(request: Request, sandbox: Reference, rules: RuleChanges)
         return replace(terms, policy=terms.policy.minus(rules.remove).plus(rules.allow, rules.deny))
 
     box = await sandbox_as_it_is(request, sandbox)
+    note(request, rules)
     return _info(await plane(request).networks.change(box.id, changed))
 
 

@@ -5,7 +5,16 @@ from typing import Annotated
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from cloche.api.native.context import Page, Port, Reference, entrances, plane, row_of
+from cloche.api.native.context import (
+    Page,
+    Port,
+    Reference,
+    caller,
+    entrances,
+    lasting,
+    plane,
+    row_of,
+)
 from cloche.api.previews.site import HEADER
 from cloche.api.responses import answer
 from cloche.control.options import Strict
@@ -108,9 +117,11 @@ async def create_link(
 ) -> Response:
     """Does not wake the sandbox. A link is not stored, so a retry leaves nothing behind."""
     options, previews = options or LinkOptions(), plane(request).previews
+    if options.public:
+        caller(request).require("ports:write")
     row, site = await row_of(request, sandbox), entrances(request).previews.open()
     preview = await previews.open(row, port, **({"public": True} if options.public else {}))
-    token = None if options.public else previews.link(preview, options.expires_in)
+    token = None if options.public else previews.link(preview, lasting(request, options.expires_in))
     link = Link(
         url=site.url(row.id, port, options.path, token),
         base_url=site.base_url(row.id, port) if token else site.origin(row.id, port),

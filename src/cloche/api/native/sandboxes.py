@@ -16,7 +16,7 @@ from cloche.api.native.context import (
     caller,
     plane,
 )
-from cloche.api.responses import answer
+from cloche.api.responses import answer, while_connected
 from cloche.control.lifecycle import SandboxState
 from cloche.control.lifecycle_options import AutoSnapshots
 from cloche.control.options import TAG_KEY, SandboxChanges, SandboxOptions, Strict
@@ -64,6 +64,7 @@ class SandboxInfo(BaseModel, from_attributes=True):
     parent_id: str | None = Field(description="The sandbox that this one was forked from.")
     snapshot_id: str | None = Field(description="The snapshot that this one was created from.")
     template: str | None = Field(description="The template that it was created from.")
+    key_id: str | None = Field(description="The key whose limits and usage it counts in.")
     created: float = Field(description="Seconds since 1970.")
 
 
@@ -83,9 +84,10 @@ async def create_sandbox(
     prefer: Prefer = "",
 ) -> Response:
     """Returns when the sandbox is running."""
-    row = await plane(request).create(
-        caller(request), options or SandboxOptions(), idempotency_key, "no-setup" not in prefer
-    )
+    options, waits = options or SandboxOptions(), "no-setup" not in prefer
+    making = plane(request).create(caller(request), options, idempotency_key, waits)
+    # A place in the queue is given up when its client leaves.
+    row = await (while_connected(request.receive, making) if options.queue_timeout else making)
     return answer(SandboxInfo.model_validate(row), 201)
 
 
@@ -111,8 +113,10 @@ async def list_sandboxes(
 
 @router.get("/{sandbox}", response_model=SandboxInfo)
 async def get_sandbox(request: Request, sandbox: Reference) -> Response:
-    row = await plane(request).sandboxes.find(caller(request), sandbox)
-    return answer(SandboxInfo.model_validate(row))
+    """A sandbox's token is shown no policy, secrets, tags or mounts."""
+    info = SandboxInfo.model_validate(await plane(request).sandboxes.find(caller(request), sandbox))
+    hidden: dict[str, object] = {"network": {}, "secrets": [], "tags": {}, "volumes": {}}
+    return answer(info.model_copy(update=hidden) if caller(request).sandbox_id else info)
 
 
 @router.patch("/{sandbox}", response_model=SandboxInfo)

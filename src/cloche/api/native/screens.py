@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Query, Request, Response
 from pydantic import BaseModel, BeforeValidator, Field
 
-from cloche.api.native.context import entrances, plane, row_of, sandbox_of
+from cloche.api.native.context import entrances, lasting, plane, row_of, sandbox_of
 from cloche.api.responses import while_connected
 from cloche.control.previews import Station
 from cloche.host.desktop.exchange import Fields
@@ -47,5 +47,5 @@ def picture(data: bytes, format: str) -> Response:
 async def link_to(request: Request, sandbox: str, station: Station, seconds: float) -> StationLink:
     previews, row = plane(request).previews, await row_of(request, sandbox)
     site = entrances(request).previews.open()
-    token = previews.link(await previews.open(row, int(station)), seconds)
+    token = previews.link(await previews.open(row, int(station)), lasting(request, seconds))
     return StationLink(url=site.station_url(token), token=str(token), expires_at=token.expires_at)

@@ -10,7 +10,6 @@ from cloche.api.native.context import caller, plane, streams
 from cloche.api.responses import Streamed, answer, lines
 from cloche.control.options import SandboxOptions, Strict, SystemText
 from cloche.engines.interface import Isolation
-from cloche.errors import AuthenticationError
 from cloche.host.imaging.news import News, news_of
 from cloche.version import __version__
 
@@ -59,10 +58,6 @@ class Backup(BaseModel):
 
 
 def _supervisor(request: Request) -> Supervisor:
-    if not caller(request).is_operator:
-        raise AuthenticationError(
-            "only the server's own user may do this", "Unset CLOCHE_URL, on the server's machine."
-        )
     found: Supervisor = request.app.state.supervisor
     return found
 
@@ -118,7 +113,6 @@ async def stop_server(
 @router.post("/server/backup", response_model=Backup)
 async def back_up(request: Request, options: BackupOptions) -> Response:
     """On the Unix socket only. Returns when the folder can serve as CLOCHE_HOME."""
-    _supervisor(request)
     return answer(Backup(unsaved=await plane(request).back_up(Path(options.folder))))
 
 

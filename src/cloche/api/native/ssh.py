@@ -14,6 +14,7 @@ from cloche.api.native.context import (
     Reference,
     caller,
     entrances,
+    lasting,
     plane,
     row_of,
 )
@@ -82,7 +83,8 @@ async def create_ssh_certificate(
 ) -> Response:
     """It lets the key's holder log in to this one sandbox. It is not stored."""
     row, door = await row_of(request, sandbox), await entrances(request).ssh()
-    text, expires_at = door.identity.certify(options.public_key, row.id, options.expires_in)
+    seconds = lasting(request, options.expires_in)
+    text, expires_at = door.identity.certify(options.public_key, row.id, seconds)
     door.open()
     own = {"certificate": text, "user": row.id, "expires_at": expires_at}
     return answer(SshCertificate.model_validate(door.whereabouts() | own), 201)

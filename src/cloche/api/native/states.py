@@ -88,6 +88,7 @@ async def diff_sandbox(
     patch: Annotated[bool, Query(description="A unified diff for each text file.")] = False,
 ) -> Response:
     """The files that differ from a snapshot's. It wakes no sandbox."""
+    caller(request).require("snapshots:read")
     under = context.query_path(request) if "path" in request.query_params else path
     if not under.startswith("/") or ".." in under.split("/"):
         raise InvalidArgumentError(f"{under[:200]!r} is not a plain, absolute path")

@@ -69,6 +69,8 @@ async def attach_terminal(
     scrollback: Annotated[int, Query(ge=0)] = SCROLLBACK,
     read_only: bool = False,
 ) -> None:
+    if not read_only:
+        caller(websocket).require("commands:write")
     box = await sandbox_as_it_is(websocket, sandbox)
     if (found := box.journal.find(process)).info().pty and not found.finished.is_set():
         await plane(websocket).states.awake(box.id)

@@ -12,6 +12,7 @@ from cloche.api.previews.live.stations import Stations
 from cloche.api.previews.site import Site
 from cloche.api.previews.upstream import Upstream
 from cloche.control.access import Caller
+from cloche.control.books.audit import NO_TEAM
 from cloche.control.plane import ControlPlane
 from cloche.control.previews import STATIONS
 from cloche.control.store import Row
@@ -45,11 +46,22 @@ class Proxy:
                 response = await self._respond(request, until_sent)
             except pages.Notice as notice:
                 response = notice.response(request)
+                self._note(request, notice)
             except LimitError:
                 response = pages.busy().response(request)
             except ClocheError as error:
                 response = pages.unavailable(error.code).response(request)
             yield response
+
+    def _note(self, request: Request, notice: pages.Notice) -> None:
+        if notice.status in (401, 403):
+            named = self._site.named_by((request.headers.get(b"host") or b"").decode("latin-1"))
+            books, box = self._plane.oversight, named[0] if named else None
+            team = owner.team_id if (owner := books.owners.get(box or "")) else NO_TEAM
+            facts = {"address": self._peer, "target": box, "code": notice.code}
+            books.audit.record(
+                team, "visit_preview", "refused", notice.status, flood_of=self._peer, **facts
+            )
 
     async def _respond(self, request: Request, until_sent: contextlib.ExitStack) -> Response:
         if request.method == "CONNECT" or not request.target.startswith("/"):

@@ -61,9 +61,11 @@ class SshDoor:
 
     async def serve_known(self, pipe: Pipe, caller: Caller, sandbox_id: str) -> None:
         """The pipe is from one who may use that sandbox."""
-        await asyncio.wait(
-            [self._tasks.spawn(self._serve(pipe, "127.0.0.1", (caller, sandbox_id)))]
-        )
+        task = self._tasks.spawn(self._serve(pipe, "127.0.0.1", (caller, sandbox_id)))
+        try:
+            await asyncio.wait([task])
+        finally:
+            task.cancel()
 
     async def _serve(self, pipe: Pipe, peer: str, known: tuple[Caller, str] | None = None) -> None:
         task, transport = asyncio.current_task(), PipeTransport(pipe, peer)
@@ -85,6 +87,7 @@ class SshDoor:
         finally:
             self._lobby.leave(task)
             del self._servers[server]
+            server.note_a_refusal()
             await server.tasks.drain(0)
 
     def _options(self, server: Server) -> asyncssh.SSHServerConnectionOptions:

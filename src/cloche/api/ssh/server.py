@@ -14,6 +14,7 @@ from cloche.api.ssh.sessions import Session
 from cloche.api.ssh.transport import PipeTransport
 from cloche.control import ids
 from cloche.control.access import Caller
+from cloche.control.books.audit import NO_TEAM, Outcome
 from cloche.control.plane import ControlPlane
 from cloche.control.store import Row
 from cloche.host.inbound import Place
@@ -44,11 +45,13 @@ class Server(asyncssh.SSHServer):
         self.tasks, self._listeners = Tasks(), 0
         self.login: Login | None = None
         self._key: Row | None = None
+        self._asked_as: str | None = None
 
     def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
         self._connection = conn
 
     def begin_auth(self, username: str) -> bool:
+        self._asked_as = username
         if not self._known and ids.is_id(box := username.rpartition("+")[2]):
             self._connection.set_authorized_keys(self._identity.certificates_for(box))
         return not self._known
@@ -80,6 +83,22 @@ class Server(asyncssh.SSHServer):
             guests_user = None if user in ("", DEFAULT_USER) else user
             self.login = Login(*shared, *found, guests_user, key.id if key else None)
             self._on_login()
+            if not self._known:
+                who = {"actor_id": key.id, "actor": key.name} if key else {"actor": "certificate"}
+                self._note(found[0].team_id, "ok", target=found[1], **who)
+
+    def note_a_refusal(self) -> None:
+        """For when the connection has ended."""
+        if self._asked_as is not None and not (self.login or self._known):
+            self._note(NO_TEAM, "refused", target=self._asked_as[:200], flood_of=self._peer())
+
+    def _peer(self) -> str:
+        return str(self._transport.get_extra_info("peername")[0])
+
+    def _note(self, team_id: str, outcome: Outcome, **more: str) -> None:
+        self._plane.oversight.audit.record(
+            team_id, "ssh_login", outcome, None, address=self._peer(), **more
+        )
 
     def _turn_away(self, why: str) -> None:
         self._connection.disconnect(asyncssh.DISC_BY_APPLICATION, why)

@@ -4,29 +4,32 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import secrets
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Hashable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import httpx
 
-from cloche.client import autostart, messages
+from cloche.client import autostart, local_files, messages
 from cloche.client.endpoint import Endpoint, home_at
 from cloche.client.messages import Json
 from cloche.client.runners import AsyncRunner
 from cloche.environment import emulation_is_allowed
-from cloche.errors import ClocheError, ServerUnavailableError
+from cloche.errors import ClocheError, FileError, ServerUnavailableError
 
-PATIENCE = 30
+PATIENCE, WHEN_LIMITED = 30, 300
 # Event streams carry a heartbeat every 15 s. Other requests take as long as they take.
 _SILENCE = 120
 _transports: dict[tuple[Hashable, Endpoint], httpx.AsyncHTTPTransport] = {}
 
 
 class AsyncConnection:
-    def __init__(self, endpoint: Endpoint | None = None) -> None:
-        self.endpoint = endpoint or Endpoint.from_environment()
+    def __init__(self, endpoint: Endpoint | None = None, team: str | None = None) -> None:
+        self.endpoint = (endpoint or Endpoint.from_environment()).of_team(team)
 
     def _transport(self) -> httpx.AsyncHTTPTransport:
         key = (AsyncRunner.owner(), self.endpoint)
@@ -66,8 +69,16 @@ class AsyncConnection:
                 "timeout": {"connect": 20 if not self.endpoint.home else None, "read": silence}
             },
         )
-        response = await self._send(request, repeatable)
+        can_resend, give_up = isinstance(content, bytes | None), time.monotonic() + WHEN_LIMITED
+        while True:
+            response = await self._send(request, repeatable)
+            pause = messages.pause_asked_by(response, give_up) if can_resend else None
+            if pause is None:
+                break
+            await response.aclose()
+            await AsyncRunner.sleep(pause)
         try:
+            messages.pass_warnings_on(response)
             if response.status_code >= 300:
                 await response.aread()
                 raise messages.error_of(response)
@@ -111,6 +122,16 @@ class AsyncConnection:
     async def read(self, path: str, /, **query: object) -> bytes:
         async with self.open("GET", path, query=query) as response:
             return await response.aread()
+
+    async def save(self, place: str | os.PathLike[str], path: str, /, **query: object) -> None:
+        """The file appears whole or not at all."""
+        if (target := Path(place).expanduser()).exists() and not target.is_file():
+            raise FileError(f"{target} is not a regular file", "Give a file's name.")
+        with local_files.local_errors(), local_files.replacing(target, 0o600, time.time()) as file:
+            async with self.open("GET", path, query=query) as response:
+                async for piece in response.aiter_raw(local_files.PIECE):
+                    await AsyncRunner.blocking(partial(file.write, piece))
+            await AsyncRunner.blocking(partial(local_files.make_durable, file))
 
     async def delete(self, path: str, already_gone: type[ClocheError], **query: object) -> None:
         with contextlib.suppress(already_gone), AsyncRunner.shielded():

@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from cloche.accounts import Stats
 from cloche.client._async import contexts, events, providing
 from cloche.client._async import process as commands
 from cloche.client._async.agent import AsyncAgent
@@ -16,6 +17,7 @@ from cloche.client._async.contexts import AsyncContext, AsyncContexts, OnOutput,
 from cloche.client._async.desktop import AsyncDesktop
 from cloche.client._async.files import AnyPath, AsyncFiles
 from cloche.client._async.image import AsyncImage
+from cloche.client._async.key import AsyncKey, scopes_in
 from cloche.client._async.network import AsyncNetwork
 from cloche.client._async.ports import AsyncPorts
 from cloche.client._async.previews import AsyncPreviews
@@ -119,6 +121,7 @@ class AsyncSandbox:
         on_expiry: str | None = None,
         idle_timeout: Seconds = None,
         auto_snapshots: Schedule = None,
+        queue_timeout: float | None = None,
         **others: Any,
     ) -> AsyncSandbox:
         """Returns when it is running.
@@ -129,8 +132,8 @@ class AsyncSandbox:
         `agent` gives it a coding agent's image and model key, and allows that key's hosts.
 
         `volumes` has, for each path, a volume, {"volume": ..., "read_only": True} or {"folder":
-        HOST_PATH}. update() describes the last four. The server refuses by name any other option
-        that it lacks.
+        HOST_PATH}. update() describes the four after it. With `queue_timeout` it waits that many
+        seconds for room. The server refuses by name any other option that it lacks.
         """
         body = {
             "image": image.id if isinstance(image, AsyncImage) else image,
@@ -156,6 +159,7 @@ class AsyncSandbox:
             "on_expiry": on_expiry,
             "idle_timeout": idle_timeout,
             "auto_snapshots": auto_snapshots,
+            "queue_timeout": queue_timeout,
             **others,
         }
         connection = AsyncConnection()
@@ -393,6 +397,27 @@ class AsyncSandbox:
         body = {"public_key": public_key, "expires_in": expires_in}
         made = await self._connection.call("POST", f"{self._path}/ssh/certificates", body=body)
         return from_json(SshCertificate, made)
+
+    async def stats(self) -> Stats:
+        """What it uses now, as measured on the host. It is not woken."""
+        return from_json(Stats, await self._connection.call("GET", f"{self._path}/stats"))
+
+    async def token(
+        self,
+        *,
+        scopes: str | Sequence[str] | None = None,
+        expires_in: float | None = None,
+        name: str | None = None,
+    ) -> AsyncKey:
+        """Its `secret` serves this sandbox alone, for an hour by default, from a browser too."""
+        body = {"scopes": scopes_in(scopes), "expires_in": expires_in, "name": name}
+        return AsyncKey(
+            self._connection, await self._connection.call("POST", f"{self._path}/tokens", body=body)
+        )
+
+    async def tokens(self) -> builtins.list[AsyncKey]:
+        found = await self._connection.items(f"{self._path}/tokens")
+        return [AsyncKey(self._connection, info) for info in found]
 
     async def process(self, id: str) -> AsyncProcess:
         info = await self._connection.call("GET", f"{self._path}/processes/{segment(id)}")

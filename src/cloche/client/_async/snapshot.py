@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import time
-from functools import partial
 from pathlib import Path
 
 from cloche.client import local_files
@@ -12,8 +10,7 @@ from cloche.client._async import providing
 from cloche.client._async.connection import AsyncConnection
 from cloche.client._async.files import AnyPath
 from cloche.client.messages import Json, segment
-from cloche.client.runners import AsyncRunner
-from cloche.errors import FileError, SnapshotNotFoundError
+from cloche.errors import SnapshotNotFoundError
 
 _ALL = "/v1/snapshots"
 
@@ -61,14 +58,7 @@ class AsyncSnapshot:
 
     async def export(self, path: AnyPath, *, memory: bool = True) -> None:
         """Write it and its image to one file, which appears whole or not at all."""
-        if (target := Path(path).expanduser()).exists() and not target.is_file():
-            raise FileError(f"{target} is not a regular file", "Give a file's name.")
-        route, query = f"{_ALL}/{self.id}/export", {"memory": memory}
-        with local_files.local_errors(), local_files.replacing(target, 0o600, time.time()) as file:
-            async with self._connection.open("GET", route, query=query) as response:
-                async for piece in response.aiter_raw(local_files.PIECE):
-                    await AsyncRunner.blocking(partial(file.write, piece))
-            await AsyncRunner.blocking(partial(local_files.make_durable, file))
+        await self._connection.save(path, f"{_ALL}/{self.id}/export", memory=memory)
 
     async def delete(self) -> None:
         """Sandboxes that were created from it are not harmed. Deleting twice is no error."""

@@ -5,29 +5,32 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import secrets
 import time
 from collections.abc import Generator, Hashable, Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import httpx
 
-from cloche.client import autostart, messages
+from cloche.client import autostart, local_files, messages
 from cloche.client.endpoint import Endpoint, home_at
 from cloche.client.messages import Json
 from cloche.client.runners import SyncRunner
 from cloche.environment import emulation_is_allowed
-from cloche.errors import ClocheError, ServerUnavailableError
+from cloche.errors import ClocheError, FileError, ServerUnavailableError
 
-PATIENCE = 30
+PATIENCE, WHEN_LIMITED = 30, 300
 # Event streams carry a heartbeat every 15 s. Other requests take as long as they take.
 _SILENCE = 120
 _transports: dict[tuple[Hashable, Endpoint], httpx.HTTPTransport] = {}
 
 
 class Connection:
-    def __init__(self, endpoint: Endpoint | None = None) -> None:
-        self.endpoint = endpoint or Endpoint.from_environment()
+    def __init__(self, endpoint: Endpoint | None = None, team: str | None = None) -> None:
+        self.endpoint = (endpoint or Endpoint.from_environment()).of_team(team)
 
     def _transport(self) -> httpx.HTTPTransport:
         key = (SyncRunner.owner(), self.endpoint)
@@ -67,8 +70,16 @@ class Connection:
                 "timeout": {"connect": 20 if not self.endpoint.home else None, "read": silence}
             },
         )
-        response = self._send(request, repeatable)
+        can_resend, give_up = isinstance(content, bytes | None), time.monotonic() + WHEN_LIMITED
+        while True:
+            response = self._send(request, repeatable)
+            pause = messages.pause_asked_by(response, give_up) if can_resend else None
+            if pause is None:
+                break
+            response.close()
+            SyncRunner.sleep(pause)
         try:
+            messages.pass_warnings_on(response)
             if response.status_code >= 300:
                 response.read()
                 raise messages.error_of(response)
@@ -112,6 +123,16 @@ class Connection:
     def read(self, path: str, /, **query: object) -> bytes:
         with self.open("GET", path, query=query) as response:
             return response.read()
+
+    def save(self, place: str | os.PathLike[str], path: str, /, **query: object) -> None:
+        """The file appears whole or not at all."""
+        if (target := Path(place).expanduser()).exists() and not target.is_file():
+            raise FileError(f"{target} is not a regular file", "Give a file's name.")
+        with local_files.local_errors(), local_files.replacing(target, 0o600, time.time()) as file:
+            with self.open("GET", path, query=query) as response:
+                for piece in response.iter_raw(local_files.PIECE):
+                    SyncRunner.blocking(partial(file.write, piece))
+            SyncRunner.blocking(partial(local_files.make_durable, file))
 
     def delete(self, path: str, already_gone: type[ClocheError], **query: object) -> None:
         with contextlib.suppress(already_gone), SyncRunner.shielded():

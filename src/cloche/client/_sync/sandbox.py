@@ -8,6 +8,7 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from cloche.accounts import Stats
 from cloche.client._sync import contexts, events, providing
 from cloche.client._sync import process as commands
 from cloche.client._sync.agent import Agent
@@ -17,6 +18,7 @@ from cloche.client._sync.contexts import Context, Contexts, OnOutput, OnResult
 from cloche.client._sync.desktop import Desktop
 from cloche.client._sync.files import AnyPath, Files
 from cloche.client._sync.image import Image
+from cloche.client._sync.key import Key, scopes_in
 from cloche.client._sync.network import Network
 from cloche.client._sync.ports import Ports
 from cloche.client._sync.previews import Previews
@@ -120,6 +122,7 @@ class Sandbox:
         on_expiry: str | None = None,
         idle_timeout: Seconds = None,
         auto_snapshots: Schedule = None,
+        queue_timeout: float | None = None,
         **others: Any,
     ) -> Sandbox:
         """Returns when it is running.
@@ -130,8 +133,8 @@ class Sandbox:
         `agent` gives it a coding agent's image and model key, and allows that key's hosts.
 
         `volumes` has, for each path, a volume, {"volume": ..., "read_only": True} or {"folder":
-        HOST_PATH}. update() describes the last four. The server refuses by name any other option
-        that it lacks.
+        HOST_PATH}. update() describes the four after it. With `queue_timeout` it waits that many
+        seconds for room. The server refuses by name any other option that it lacks.
         """
         body = {
             "image": image.id if isinstance(image, Image) else image,
@@ -157,6 +160,7 @@ class Sandbox:
             "on_expiry": on_expiry,
             "idle_timeout": idle_timeout,
             "auto_snapshots": auto_snapshots,
+            "queue_timeout": queue_timeout,
             **others,
         }
         connection = Connection()
@@ -394,6 +398,27 @@ class Sandbox:
         body = {"public_key": public_key, "expires_in": expires_in}
         made = self._connection.call("POST", f"{self._path}/ssh/certificates", body=body)
         return from_json(SshCertificate, made)
+
+    def stats(self) -> Stats:
+        """What it uses now, as measured on the host. It is not woken."""
+        return from_json(Stats, self._connection.call("GET", f"{self._path}/stats"))
+
+    def token(
+        self,
+        *,
+        scopes: str | Sequence[str] | None = None,
+        expires_in: float | None = None,
+        name: str | None = None,
+    ) -> Key:
+        """Its `secret` serves this sandbox alone, for an hour by default, from a browser too."""
+        body = {"scopes": scopes_in(scopes), "expires_in": expires_in, "name": name}
+        return Key(
+            self._connection, self._connection.call("POST", f"{self._path}/tokens", body=body)
+        )
+
+    def tokens(self) -> builtins.list[Key]:
+        found = self._connection.items(f"{self._path}/tokens")
+        return [Key(self._connection, info) for info in found]
 
     def process(self, id: str) -> Process:
         info = self._connection.call("GET", f"{self._path}/processes/{segment(id)}")

@@ -4,8 +4,6 @@
 from __future__ import annotations
 
 import builtins
-import time
-from functools import partial
 from pathlib import Path
 
 from cloche.client import local_files
@@ -13,8 +11,7 @@ from cloche.client._sync import providing
 from cloche.client._sync.connection import Connection
 from cloche.client._sync.files import AnyPath
 from cloche.client.messages import Json, segment
-from cloche.client.runners import SyncRunner
-from cloche.errors import FileError, SnapshotNotFoundError
+from cloche.errors import SnapshotNotFoundError
 
 _ALL = "/v1/snapshots"
 
@@ -60,14 +57,7 @@ class Snapshot:
 
     def export(self, path: AnyPath, *, memory: bool = True) -> None:
         """Write it and its image to one file, which appears whole or not at all."""
-        if (target := Path(path).expanduser()).exists() and not target.is_file():
-            raise FileError(f"{target} is not a regular file", "Give a file's name.")
-        route, query = f"{_ALL}/{self.id}/export", {"memory": memory}
-        with local_files.local_errors(), local_files.replacing(target, 0o600, time.time()) as file:
-            with self._connection.open("GET", route, query=query) as response:
-                for piece in response.iter_raw(local_files.PIECE):
-                    SyncRunner.blocking(partial(file.write, piece))
-            SyncRunner.blocking(partial(local_files.make_durable, file))
+        self._connection.save(path, f"{_ALL}/{self.id}/export", memory=memory)
 
     def delete(self) -> None:
         """Sandboxes that were created from it are not harmed. Deleting twice is no error."""

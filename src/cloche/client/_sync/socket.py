@@ -11,7 +11,7 @@ from typing import Any
 import httpx
 
 from cloche.client import autostart, messages
-from cloche.client._sync.connection import PATIENCE, Connection
+from cloche.client._sync.connection import PATIENCE, WHEN_LIMITED, Connection
 from cloche.client.endpoint import home_at
 from cloche.client.runners import SyncRunner
 from cloche.errors import ServerUnavailableError
@@ -47,8 +47,12 @@ class Socket:
                 return cls(SyncRunner.websocket(uri, **options))
             except InvalidStatus as refusal:
                 reply = refusal.response
-                answer = httpx.Response(reply.status_code, content=bytes(reply.body or b""))
-                raise messages.error_of(answer) from None
+                headers, body = list(reply.headers.raw_items()), bytes(reply.body or b"")
+                answer = httpx.Response(reply.status_code, headers=headers, content=body)
+                if (pause := messages.pause_asked_by(answer, give_up + WHEN_LIMITED)) is None:
+                    raise messages.error_of(answer) from None
+                SyncRunner.sleep(pause)
+                continue
             except (OSError, EOFError, WebSocketException) as error:
                 if not home or time.monotonic() > give_up:
                     raise ServerUnavailableError(f"{endpoint} did not answer: {error}") from error

@@ -58,7 +58,9 @@ class _Ends:
 
 def _text(value: str) -> str:
     cut = value[:_MAX_TEXT]
-    return cut if cut.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in cut)
+    return (
+        cut if cut.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in cut)
+    )
 
 
 class Audit:
@@ -91,7 +93,9 @@ class Audit:
     def note_floods(self, *teams: str) -> None:
         for team_id in teams or list(self._left_out):
             if count := self._left_out.pop(team_id, 0):
-                self.record(team_id, "refusals_left_out", "refused", actor="server", detail=str(count))
+                self.record(
+                    team_id, "refusals_left_out", "refused", actor="server", detail=str(count)
+                )
 
     def _signature(self, team_id: str, ends: _Ends) -> str:
         return self._sign(repr((team_id, *ends.pruned, *ends.last, ends.was_forged)).encode())
@@ -99,7 +103,9 @@ class Audit:
     def _ends(self, connection: sa.Connection, team_id: str) -> _Ends:
         try:
             kept = mark(connection, f"audit.{team_id}")
-            ends = _Ends(tuple(kept["pruned"]), tuple(kept["last"]), kept["time"], kept["was_forged"])
+            ends = _Ends(
+                tuple(kept["pruned"]), tuple(kept["last"]), kept["time"], kept["was_forged"]
+            )
             if kept["signature"] == self._signature(team_id, ends):
                 return ends
         except (LookupError, TypeError, ValueError):
@@ -121,9 +127,11 @@ class Audit:
             ends = chains[item["team_id"]]
             # Times rise with ids, even if the clock is set back, so a time names a place.
             ends.time = max(ends.time, item["time"])
-            row = blank | item | {"id": ends.last[0] + 1, "previous": ends.last[1], "time": ends.time}
+            row = (
+                blank | item | {"id": ends.last[0] + 1, "previous": ends.last[1], "time": ends.time}
+            )
             rows.append(row | {"hash": (digest := hash_of(row))})
-            ends.last = row["id"], digest
+            ends.last = ends.last[0] + 1, digest
         connection.execute(_TABLE.insert().prefix_with("OR REPLACE"), rows)
         for team_id, ends in chains.items():
             self._keep(connection, team_id, ends)
@@ -134,7 +142,11 @@ class Audit:
         return found[0].id if found else 2**62
 
     async def matching(
-        self, team_id: str, since: float | None = None, until: float | None = None, **equal: str | None
+        self,
+        team_id: str,
+        since: float | None = None,
+        until: float | None = None,
+        **equal: str | None,
     ) -> sa.Select[tuple[object, ...]]:
         await self.spool.flush()
         given = {name: value for name, value in equal.items() if value is not None}
@@ -145,7 +157,9 @@ class Audit:
             query = query.where(_TABLE.c.id < await self._first_from(team_id, until))
         return query
 
-    async def newest(self, query: sa.Select[tuple[object, ...]], before: int | None, limit: int) -> list[Row]:
+    async def newest(
+        self, query: sa.Select[tuple[object, ...]], before: int | None, limit: int
+    ) -> list[Row]:
         query = query if before is None else query.where(_TABLE.c.id < before)
         return await self._store.read(query.order_by(_TABLE.c.id.desc()).limit(limit))
 
@@ -176,10 +190,16 @@ class Audit:
 
     async def prune(self, team_id: str, before: float) -> None:
         def remove(connection: sa.Connection) -> bool:
-            old = sa.select(_TABLE.c.id, _TABLE.c.hash).where(_TABLE.c.team_id == team_id, _TABLE.c.time < before)
-            if rows := connection.execute(old.order_by(_TABLE.c.time, _TABLE.c.id).limit(_BATCH)).all():
+            old = sa.select(_TABLE.c.id, _TABLE.c.hash).where(
+                _TABLE.c.team_id == team_id, _TABLE.c.time < before
+            )
+            if rows := connection.execute(
+                old.order_by(_TABLE.c.time, _TABLE.c.id).limit(_BATCH)
+            ).all():
                 (ends := self._ends(connection, team_id)).pruned = rows[-1].id, rows[-1].hash
-                connection.execute(_TABLE.delete().where(_TABLE.c.team_id == team_id, _TABLE.c.id <= rows[-1].id))
+                connection.execute(
+                    _TABLE.delete().where(_TABLE.c.team_id == team_id, _TABLE.c.id <= rows[-1].id)
+                )
                 self._keep(connection, team_id, ends)
             return len(rows) == _BATCH
 

@@ -53,11 +53,13 @@ class Postings:
             places += [(DAY, f"tag:{key}", value, None) for key, value in owner.tags.items()]
         for span, dimension, value, name in places:
             start = int(moment // span * span)
-            self._sums[span, dimension, owner.team_id, value, start, name].update(used)  # type: ignore[arg-type]
+            self._sums[span, dimension, owner.team_id, value, start, name].update(used)
 
     def write(self, connection: sa.Connection) -> None:
         nothing = dict.fromkeys(_SUMMED, 0)
-        places = ((dict(zip((*_KEY, "name"), at, strict=True)), sums) for at, sums in self._sums.items())
+        places = (
+            (dict(zip((*_KEY, "name"), at, strict=True)), sums) for at, sums in self._sums.items()
+        )
         if rows := [nothing | place | sums for place, sums in places]:
             connection.execute(_ADD, rows)
 
@@ -78,11 +80,15 @@ class Ledger:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    async def page(self, asked: Question, cursor: str | None, limit: int) -> tuple[list[Row], str | None]:
+    async def page(
+        self, asked: Question, cursor: str | None, limit: int
+    ) -> tuple[list[Row], str | None]:
         """In falling order of group and time, which for ids is the newest first."""
         columns, span = _TABLE.c, asked.interval or DAY
         if span == HOUR and asked.by not in BY_THE_HOUR:
-            raise InvalidArgumentError("only teams and keys are counted by the hour", "Ask by the day.")
+            raise InvalidArgumentError(
+                "only teams and keys are counted by the hour", "Ask by the day."
+            )
         order = [columns.value] if asked.team_id else [columns.team_id, columns.value]
         order += [columns.start] * bool(asked.interval)
         sums = (sa.func.sum(columns[name]).label(name) for name in _SUMMED)
@@ -93,21 +99,31 @@ class Ledger:
         equal = {"span": span, "dimension": asked.by, "team_id": asked.team_id, "value": asked.of}
         query = query.filter_by(**{name: it for name, it in equal.items() if it is not None})
         if cursor:
-            query = query.where(sa.tuple_(*order) < sa.tuple_(*map(sa.literal, _place_in(cursor, len(order)))))
+            query = query.where(
+                sa.tuple_(*order) < sa.tuple_(*map(sa.literal, _place_in(cursor, len(order))))
+            )
         query = query.group_by(*order).order_by(*(each.desc() for each in order))
         rows = await self._store.read(query.limit(limit + 1))
-        last = json.dumps(rows[limit - 1][: len(order)]).encode().hex() if len(rows) > limit else None
+        last = (
+            json.dumps(rows[limit - 1][: len(order)]).encode().hex() if len(rows) > limit else None
+        )
         return rows[:limit], last
 
     async def costs(self, holders: Mapping[str, str], since: float) -> dict[str, float]:
         """Of teams and keys, which are given by id with their team's."""
         columns = _TABLE.c
-        query = sa.select(sa.func.sum(columns.cost)).where(columns.span == DAY, columns.start >= since)
+        query = sa.select(sa.func.sum(columns.cost)).where(
+            columns.span == DAY, columns.start >= since
+        )
         query = query.filter_by(**{name: sa.bindparam(name) for name in _KEY[1:4]})
 
         def read(connection: sa.Connection) -> dict[str, float]:
             def cost(key: str, team: str) -> float:
-                place = {"dimension": "team" if key == team else "key", "team_id": team, "value": key}
+                place = {
+                    "dimension": "team" if key == team else "key",
+                    "team_id": team,
+                    "value": key,
+                }
                 return connection.scalar(query, place) or 0
 
             return {key: cost(key, team) for key, team in holders.items()}
@@ -125,7 +141,9 @@ class Ledger:
 def _place_in(cursor: str, length: int) -> list[Any]:
     try:
         place = json.loads(bytes.fromhex(cursor))
-        is_sound = all(each.encode() + b"." if type(each) is str else 0 <= each < 2**62 for each in place)
+        is_sound = all(
+            each.encode() + b"." if type(each) is str else 0 <= each < 2**62 for each in place
+        )
         if isinstance(place, list) and len(place) == length and is_sound:
             return place
     except (ValueError, TypeError, RecursionError):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -22,7 +24,12 @@ _TABLE, _HISTORY, _AT_ONCE = schema.meters, 120, 500
 
 class Metering:
     def __init__(
-        self, store: Store, folder: Path, host: Host, owners: dict[str, Owner], postings: Callable[[], Postings]
+        self,
+        store: Store,
+        folder: Path,
+        host: Host,
+        owners: dict[str, Owner],
+        postings: Callable[[], Postings],
     ) -> None:
         self._host, self._owners, self._postings = host, owners, postings
         self.spool = Spool(store, folder, "usage", self._fold)
@@ -40,13 +47,24 @@ class Metering:
         item = {"reading": vars(reading), "owner": owner and vars(owner)}
         self.spool.add(item, can_be_lost=not reading.edge and len(self.history[key]) > 1)
 
-    async def read(self, *keys: str) -> None:
-        """Of these sandboxes, or of all."""
+    def cores_in_use(self, key: str) -> float:
+        """Over the last second or more."""
+        if not (history := self.history.get(key)):
+            return 0
+        earlier = (each for each in reversed(history) if each.time <= history[-1].time - 1)
+        return cores_between(next(earlier, history[0]), history[-1])
+
+    async def read(self, keys: Iterable[str] | None = None, *, older_than: float = 0) -> None:
+        """Of these sandboxes, or of all. With `older_than`, only where the last reading is."""
         async with self._reading:
-            loaded = self._host.sandboxes.loaded
-            boxes = [loaded[key] for key in keys or loaded if key in loaded]
+            loaded, stale = self._host.sandboxes.loaded, time.time() - older_than
+            chosen = loaded if keys is None else loaded.keys() & keys
+            fresh = {key for key, it in self.history.items() if older_than and it[-1].time > stale}
+            boxes = [loaded[key] for key in chosen if key not in fresh]
             if running := {box: machine for box in boxes if (machine := box.machine)}:
-                found = await asyncio.to_thread(lambda: [b.reading_of(m) for b, m in running.items()])
+                found = await asyncio.to_thread(
+                    lambda: [b.reading_of(m) for b, m in running.items()]
+                )
                 for (box, machine), reading in zip(running.items(), found, strict=True):
                     if box.machine is machine:
                         self._take(reading)
@@ -56,20 +74,33 @@ class Metering:
         meters: dict[str, Item] = {}
         for at in range(0, len(keys), _AT_ONCE):
             taken = _TABLE.delete().where(_TABLE.c.sandbox_id.in_(keys[at : at + _AT_ONCE]))
-            meters |= {row.sandbox_id: row._asdict() for row in connection.execute(taken.returning(_TABLE))}
+            meters |= {
+                row.sandbox_id: row._asdict() for row in connection.execute(taken.returning(_TABLE))
+            }
         for item in items:
             now = Reading(**item["reading"])
             last, owner = meters.pop(now.sandbox_id, None), item["owner"]
             if last and (before := Reading(**last["reading"])).machine_id == now.machine_id:
                 if owner := owner or last["owner"]:
                     moment = max(now.time, before.time)
-                    postings.add(Owner(**owner), now.sandbox_id, moment, **used_between(before, now))
-                now = Reading(**vars(now) | {"cpu_seconds": max(now.cpu_seconds, before.cpu_seconds)})
+                    postings.add(
+                        Owner(**owner), now.sandbox_id, moment, **used_between(before, now)
+                    )
+                now = replace(now, cpu_seconds=max(now.cpu_seconds, before.cpu_seconds))
             if now.edge != "last":
-                meters[now.sandbox_id] = {"sandbox_id": now.sandbox_id, "reading": vars(now), "owner": owner}
+                meters[now.sandbox_id] = {
+                    "sandbox_id": now.sandbox_id,
+                    "reading": vars(now),
+                    "owner": owner,
+                }
         if meters:
             connection.execute(_TABLE.insert(), list(meters.values()))
         postings.write(connection)
+
+
+def cores_between(before: Reading, now: Reading) -> float:
+    seconds = now.time - before.time
+    return max(now.cpu_seconds - before.cpu_seconds, 0) / seconds if seconds > 0 else 0
 
 
 def used_between(before: Reading, now: Reading) -> dict[str, float]:

@@ -44,14 +44,19 @@ class Spending:
         async with self._reviewing:
             month, limited = start_of_month(), [h for h in holders if h.limits.spend is not None]
             teams = {h.id: h.id if isinstance(h, Team) else h.team_id for h in limited}
-            costs, warnings, stopped = await self._ledger.costs(teams, month), {}, {}
-            news = []
+            costs, warnings = await self._ledger.costs(teams, month), {}
+            news, stopped = [], dict[str, str]()
             for each in limited:
                 most, cost = each.limits.spend or 0, costs[each.id]
                 if cost >= most * (each.limits.spend_warning or _WARNING):
                     who = f"the {'team' if isinstance(each, Team) else 'key'} {each.name!r}"
-                    share = "all" if cost >= most else f"over {each.limits.spend_warning or _WARNING:.0%}"
-                    text = f"{who} has used {share} of its spend limit, {most:g} {self._currency} a month"
+                    share = (
+                        "all"
+                        if cost >= most
+                        else f"over {each.limits.spend_warning or _WARNING:.0%}"
+                    )
+                    limit = f"{most:.12g} {self._currency} a month"
+                    text = f"{who} has used {share} of its spend limit, {limit}"
                     warnings[each.id] = text
                     stopped |= {each.id: text} if cost >= most else {}
                     news.append((each.id, text, [month, most, cost >= most]))

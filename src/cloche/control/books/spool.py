@@ -98,7 +98,9 @@ class Spool:
         for each in files:
             each.unlink(missing_ok=True)
         if dropped := self._dropped:
-            log.error("%d items of %s were dropped while the store took none", dropped, self._prefix)
+            log.error(
+                "%d items of %s were dropped while the store took none", dropped, self._prefix
+            )
             self._dropped = 0
 
     async def close(self) -> None:

@@ -30,7 +30,9 @@ class _Kept:
 
 
 class Storage:
-    def __init__(self, store: Store, host: Host, owners: dict[str, Owner], postings: Callable[[], Postings]) -> None:
+    def __init__(
+        self, store: Store, host: Host, owners: dict[str, Owner], postings: Callable[[], Postings]
+    ) -> None:
         self._store, self._host, self._owners, self._postings = store, host, owners, postings
         self._known: dict[str, tuple[float, Counter[str | None]]] = {}
 
@@ -38,16 +40,32 @@ class Storage:
         """An image counts once in a team, whatever names it has."""
         found: dict[object, tuple[Owner, str | None, float, Callable[[str], int], str]] = {}
         for table in _TABLES:
-            names = ["id", "team_id", "key_id", "created", *["image_digest"] * (table is schema.images)]
-            for row in await self._store.read(sa.select(*(table.c[it] for it in names)).filter_by(**which)):
+            names = [
+                "id",
+                "team_id",
+                "key_id",
+                "created",
+                *["image_digest"] * (table is schema.images),
+            ]
+            for row in await self._store.read(
+                sa.select(*(table.c[it] for it in names)).filter_by(**which)
+            ):
                 owner = self._owners.get(row.id) or Owner(row.team_id, row.key_id)
                 box = row.id if table is schema.sandboxes else None
                 if table is not schema.images:
                     found[row.id] = owner, box, row.created, self._host.disk_bytes, row.id
                 else:
                     image = row.image_digest
-                    found[row.team_id, image] = owner, None, row.created, self._host.shelf.size, image
-        return await in_thread(lambda: [_Kept(o, b, c, size(key)) for o, b, c, size, key in found.values()])
+                    found[row.team_id, image] = (
+                        owner,
+                        None,
+                        row.created,
+                        self._host.shelf.size,
+                        image,
+                    )
+        return await in_thread(
+            lambda: [_Kept(o, b, c, size(key)) for o, b, c, size, key in found.values()]
+        )
 
     async def held(self, team_id: str, holder_id: str, doubt_from: float = float("inf")) -> int:
         """Bytes, as of a few seconds ago. An amount of `doubt_from` or more is measured again."""
@@ -63,14 +81,16 @@ class Storage:
         self._known.pop(team_id, None)
 
     async def post(self) -> None:
-        """What is there now counts as having been there since the last look, or since it was made."""
+        """What is there now counts as there since the last look, or since it was made."""
         kept, now = await self._measure(), time.time()
 
         def write(connection: sa.Connection) -> None:
             last, postings = mark(connection, _MARK) or now, self._postings()
             for each in kept:
                 hours = max(now - max(last, each.created), 0) / HOUR
-                postings.add(each.owner, each.sandbox_id, now, storage_gib_hours=each.size / 2**30 * hours)
+                postings.add(
+                    each.owner, each.sandbox_id, now, storage_gib_hours=each.size / 2**30 * hours
+                )
             postings.write(connection)
             set_mark(connection, _MARK, max(now, last))
 

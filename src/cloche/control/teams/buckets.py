@@ -14,9 +14,11 @@ class Buckets:
         self._sweep_at = _SWEPT_AT
 
     def take(self, rates: Mapping[str, int]) -> tuple[str, float] | None:
-        """One from each bucket. Or else none, and it gives the emptiest, and the seconds to wait."""
+        """One from each bucket. Or else none, and it gives the emptiest and the seconds to wait."""
         now = time.monotonic()
-        after = {k: max(self._full_at.get(k, now), now) + _MINUTE / rate for k, rate in rates.items()}
+        after = {
+            k: max(self._full_at.get(k, now), now) + _MINUTE / rate for k, rate in rates.items()
+        }
         emptiest = max(after, key=after.__getitem__)
         if (wait := after[emptiest] - now - _MINUTE) > 1e-6:
             return emptiest, wait

@@ -93,7 +93,8 @@ class Credentials:
 
     async def open(self) -> None:
         for row in await self._store.read(sa.select(_TABLE)):
-            values = row._asdict() | {"limits": Limits.model_validate(row.limits)}
+            values = row._asdict()
+            values["limits"] = Limits.model_validate(row.limits)
             if used := values.pop("last_used"):
                 self.last_used[row.id] = used
             self._keep(Credential(**values))
@@ -143,7 +144,9 @@ class Credentials:
     async def end(self, chosen: Iterable[Credential], *, for_good: bool = False) -> None:
         """With all that they made. A key's row stays: its limits hold for what it has made."""
         ending = {each.id: each for each in chosen}
-        while more := [c for c in self.by_id.values() if c.parent_id in ending and c.id not in ending]:
+        while more := [
+            c for c in self.by_id.values() if c.parent_id in ending and c.id not in ending
+        ]:
             ending |= {each.id: each for each in more}
         kept = {key for key, each in ending.items() if each.kind == "key" and not for_good}
         now = time.time()
@@ -186,7 +189,9 @@ class Credentials:
                 del self._cuts[key]
 
     async def save_last_use(self) -> None:
-        used: Mapping[str, float] = {k: self.last_used[k] for k in self._unsaved & self.last_used.keys()}
+        used: Mapping[str, float] = {
+            k: self.last_used[k] for k in self._unsaved & self.last_used.keys()
+        }
         self._unsaved = set()
         change = _TABLE.update().where(_TABLE.c.id == sa.bindparam("key"))
         if rows := [{"key": key, "last_used": when} for key, when in used.items()]:

@@ -21,7 +21,9 @@ class Guard:
         """It may have expired or been revoked: caller() says so, once it is known whose it is."""
         if not secret:
             raise AuthenticationError("this server needs an API key")
-        if (found := self._credentials.with_secret(secret)) and by_cookie == (found.kind == "session"):
+        if (found := self._credentials.with_secret(secret)) and by_cookie == (
+            found.kind == "session"
+        ):
             return found
         if by_cookie:
             raise AuthenticationError("the session has ended", "Sign in again.")

@@ -86,7 +86,9 @@ class Keys:
         if (own := self._all.by_id.get(caller.key_id or "")) and own.limits != NO_LIMITS:
             raise ForbiddenError("a key with limits can't make, change or revoke keys")
 
-    async def create(self, caller: Caller, options: KeyOptions, key: str | None) -> tuple[Credential, str]:
+    async def create(
+        self, caller: Caller, options: KeyOptions, key: str | None
+    ) -> tuple[Credential, str]:
         most, holder = actions.ROLES[options.role], f"the role {options.role}"
         if options.name in (FROM_FILE, FROM_VARIABLE) or is_id(options.name, "ky"):
             raise InvalidArgumentError(f"the name {options.name!r} is reserved")

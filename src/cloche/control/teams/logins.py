@@ -1,4 +1,4 @@
-"""`cloche login`: a terminal shows a code, and someone who has signed on types it in the console."""
+"""`cloche login`: a terminal shows a code, and someone who has signed on enters it."""
 
 from __future__ import annotations
 
@@ -40,7 +40,10 @@ class Logins:
             hint = "Give a key instead, with `cloche login URL --with-key`."
             raise UnsupportedError("this server has no single sign-on", hint)
         live = self._live()
-        if len(live) >= _MOST or sum(each.address == address for each in live) >= _MOST_OF_AN_ADDRESS:
+        if (
+            len(live) >= _MOST
+            or sum(each.address == address for each in live) >= _MOST_OF_AN_ADDRESS
+        ):
             raise LimitError("too many logins are waiting", "Try again in ten minutes.")
         code = "-".join("".join(secrets.choice(_LETTERS) for _ in range(5)) for _ in range(2))
         pending = Pending(code, secrets.token_hex(24), address, time.time() + SECONDS)
@@ -51,7 +54,9 @@ class Logins:
         """Returns the address that asked."""
         own = self._credentials.by_id.get(caller.credential_id or "")
         if not (own and own.kind == "session" and own.groups):
-            raise ForbiddenError("only someone who came by single sign-on can approve a login", "Sign on.")
+            raise ForbiddenError(
+                "only someone who came by single sign-on can approve a login", "Sign on."
+            )
         letters = re.sub(r"[\s-]", "", code).upper()
         for each in self._live():
             if each.code.replace("-", "") == letters and not each.approved_by:
@@ -65,11 +70,22 @@ class Logins:
             if not pending.approved_by:
                 return None
             del self._pending[secret]
-            if self._sso and (by := self._credentials.by_id.get(pending.approved_by)) and by.is_live:
+            if (
+                self._sso
+                and (by := self._credentials.by_id.get(pending.approved_by))
+                and by.is_live
+            ):
                 older = self._credentials.where(kind="login", name=by.name)
                 await self._credentials.end(older[: -_MOST_OF_A_PERSON + 1])
                 ends = time.time() + self._sso.login_days * 86_400
                 return await self._credentials.issue(
-                    Credential(team_id=by.team_id, name=by.name, kind="login", role=by.role, groups=by.groups, expires_at=ends)
+                    Credential(
+                        team_id=by.team_id,
+                        name=by.name,
+                        kind="login",
+                        role=by.role,
+                        groups=by.groups,
+                        expires_at=ends,
+                    )
                 )
         raise NotFoundError("the login has expired", "Run `cloche login` again.")

@@ -26,7 +26,12 @@ class Quotas:
     """What runs is what the host has promised room to, so there is no count to keep right."""
 
     def __init__(
-        self, guard: Guard, capacity: Capacity, owners: dict[str, Owner], spending: Spending, storage: Storage
+        self,
+        guard: Guard,
+        capacity: Capacity,
+        owners: dict[str, Owner],
+        spending: Spending,
+        storage: Storage,
     ) -> None:
         self._guard, self._capacity, self._owners = guard, capacity, owners
         self._spending, self._storage = spending, storage

@@ -18,7 +18,13 @@ from cloche.host.host import Host
 
 class Sweeper:
     def __init__(
-        self, store: Store, host: Host, teams: Teams, audit: Audit, ledger: Ledger, snapshots: Registry
+        self,
+        store: Store,
+        host: Host,
+        teams: Teams,
+        audit: Audit,
+        ledger: Ledger,
+        snapshots: Registry,
     ) -> None:
         self._store, self._host, self._teams = store, host, teams
         self._audit, self._ledger, self._snapshots = audit, ledger, snapshots
@@ -42,6 +48,8 @@ class Sweeper:
                 await self._snapshots.delete(row.id)
                 self._audit.record(team_id, "snapshot_expired", actor="server", target=row.id)
         if kept.output_days:
-            for row in await self._store.read(sa.select(schema.sandboxes.c.id).filter_by(team_id=team_id)):
+            for row in await self._store.read(
+                sa.select(schema.sandboxes.c.id).filter_by(team_id=team_id)
+            ):
                 if row.id in self._host.sandboxes:
                     self._host.sandbox(row.id).journal.forget_ended(now - DAY * kept.output_days)

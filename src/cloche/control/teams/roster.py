@@ -29,7 +29,16 @@ from cloche.system.tasks import to_its_end
 
 DEFAULT, MAX_TEAMS = "default", 10_000
 _TABLE = schema.teams
-_OWNED = ("sandboxes", "snapshots", "templates", "volumes", "images", "secrets", "webhooks", "ssh_keys")
+_OWNED = (
+    "sandboxes",
+    "snapshots",
+    "templates",
+    "volumes",
+    "images",
+    "secrets",
+    "webhooks",
+    "ssh_keys",
+)
 
 
 class TeamChanges(Strict):
@@ -90,7 +99,9 @@ class Teams:
     async def _write(self, change: sa.Insert | sa.Update) -> Team:
         async def work() -> Team:
             returning = change.returning(_TABLE)
-            return self._keep(await self._store.write(lambda c: c.execute(returning).one(), durable=True))
+            return self._keep(
+                await self._store.write(lambda c: c.execute(returning).one(), durable=True)
+            )
 
         return await to_its_end(work())
 
@@ -126,7 +137,9 @@ class Teams:
 
         def remove(connection: sa.Connection) -> None:
             for name in _OWNED:
-                if connection.execute(schema.metadata.tables[name].select().filter_by(team_id=team.id)).first():
+                if connection.execute(
+                    schema.metadata.tables[name].select().filter_by(team_id=team.id)
+                ).first():
                     hint = f"Delete them first, with CLOCHE_TEAM={team.name}."
                     raise InUseError(f"the team still has {name.replace('_', ' ')}", hint)
             for table in (schema.api_keys, schema.agents):

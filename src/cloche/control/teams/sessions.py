@@ -63,13 +63,19 @@ class Sessions:
             hint = "The operator maps groups to teams in config.toml."
             raise ForbiddenError(f"none of the groups of {name} has a role here", hint)
         known = [each.group for each in self._grants if each.group in groups]
-        team_id = next(t.id for g in self._grants if g.group in known and (t := self._teams.look_up(g.team)))
+        team_id = next(
+            t.id for g in self._grants if g.group in known and (t := self._teams.look_up(g.team))
+        )
         draft = self._draft(team_id, name, roles[team_id], groups=list(dict.fromkeys(known)))
         return self._ticket(draft), draft
 
-    def _draft(self, team_id: str, name: str, role: str, groups: list[str] | None = None) -> Credential:
+    def _draft(
+        self, team_id: str, name: str, role: str, groups: list[str] | None = None
+    ) -> Credential:
         ends = time.time() + self._seconds
-        return Credential(team_id=team_id, name=name, kind="session", role=role, groups=groups, expires_at=ends)
+        return Credential(
+            team_id=team_id, name=name, kind="session", role=role, groups=groups, expires_at=ends
+        )
 
     def for_caller(self, caller: Caller, team: str | None) -> str:
         """A session's ticket moves that session to another team. Any other makes a new one."""
@@ -91,16 +97,22 @@ class Sessions:
         same = [key for key, each in self._tickets.items() if _holder(each.draft) == _holder(draft)]
         for key in same[: -MAX_SESSIONS + 1]:
             del self._tickets[key]
-        self._tickets[ticket := secrets.token_hex(24)] = _Ticket(draft, replaces, now + _TICKET_SECONDS)
+        self._tickets[ticket := secrets.token_hex(24)] = _Ticket(
+            draft, replaces, now + _TICKET_SECONDS
+        )
         return ticket
 
     async def begin(self, ticket: str) -> tuple[Credential, str]:
         found, known = self._tickets.pop(ticket, None), self._credentials.by_id
         old = known.get(found.replaces) if found and found.replaces else None
-        is_good = found and found.expires_at > time.time() and found.draft.team_id in self._teams.by_id
+        is_good = (
+            found and found.expires_at > time.time() and found.draft.team_id in self._teams.by_id
+        )
         if not (found and is_good) or (found.replaces and not (old and old.is_live)):
             raise AuthenticationError("this link has been used, or has expired", "Ask for another.")
-        same = [c for c in self._credentials.where(kind="session") if _holder(c) == _holder(found.draft)]
+        same = [
+            c for c in self._credentials.where(kind="session") if _holder(c) == _holder(found.draft)
+        ]
         await self._credentials.end([old] if old else same[: -MAX_SESSIONS + 1])
         return await self._credentials.issue(found.draft)
 

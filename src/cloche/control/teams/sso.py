@@ -18,7 +18,9 @@ from cloche.config.sharing import SsoSettings, private_address
 from cloche.errors import AuthenticationError, ConfigError, DownloadError
 from cloche.text import decode_text
 
-_ALGORITHMS = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA"]
+_ALGORITHMS = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)] + [
+    "EdDSA"
+]
 _MAX_ANSWER, _DEADLINE, _SKEW = 1 << 20, 20, 60
 _HINT = "Check the section [sso] of config.toml."
 
@@ -52,7 +54,9 @@ class Provider:
         except (OSError, ValueError) as error:
             raise ConfigError(f"sso.client_secret_file can't be read: {error}") from None
 
-    async def _ask(self, url: str, form: dict[str, str] | None = None, **options: Any) -> dict[str, Any]:
+    async def _ask(
+        self, url: str, form: dict[str, str] | None = None, **options: Any
+    ) -> dict[str, Any]:
         try:
             with anyio.fail_after(_DEADLINE):
                 method, body = "POST" if form else "GET", b""
@@ -105,7 +109,11 @@ class Provider:
         login = (quote(client_id, safe=""), quote(self._secret, safe="")) if self._secret else None
         tokens = await self._ask(about["token_endpoint"], form, auth=login)
         claims = checked_claims(
-            tokens.get("id_token"), await self._ask(about["jwks_uri"]), about["issuer"], client_id, attempt
+            tokens.get("id_token"),
+            await self._ask(about["jwks_uri"]),
+            about["issuer"],
+            client_id,
+            attempt,
         )
         wanted = self._settings.groups_claim
         if not {wanted, "email"} <= claims.keys() and about.get("userinfo_endpoint"):
@@ -124,7 +132,9 @@ def checked_claims(
 ) -> dict[str, Any]:
     try:
         header, known = jwt.get_unverified_header(token), jwt.PyJWKSet.from_dict(keys).keys
-        fitting = [k for k in known if header.get("kid") in (None, k.key_id) and k.public_key_use != "enc"]
+        fitting = [
+            k for k in known if header.get("kid") in (None, k.key_id) and k.public_key_use != "enc"
+        ]
         if not fitting:
             raise jwt.InvalidTokenError("the provider does not list its key")
         claims: dict[str, Any] = jwt.decode(

@@ -18,9 +18,11 @@ class McpDoor:
         self._socket = socket
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Precondition: the scope has the caller's `key`, which is None for the operator."""
+        """Precondition: the scope has the `caller`, and its `key` or None for the operator."""
         settings = Settings.from_query(scope["query_string"].decode(errors="replace"))
-        endpoint = Endpoint("http://cloche", scope["key"], socket=self._socket)
+        endpoint = Endpoint(
+            "http://cloche", scope["key"], socket=self._socket, team=scope["caller"].team_id
+        )
         server = await asyncio.to_thread(importlib.import_module, f"{__package__}.server")
         workspace = Workspace(AsyncConnection(endpoint), settings)
         await server.serve_request(workspace, scope, receive, send)

@@ -71,4 +71,6 @@ def wholly_over(rule: Rule, ceiling: Judge) -> bool:
     if rule.scheme == "sandbox" or rule.is_range or "*" in str(rule.host):
         return False
     host = rule.host if isinstance(rule.host, str) else rule.host.network_address
-    return not all(map(ceiling.may_reach, [host, *([rule.handler.target.host] if rule.handler else [])]))
+    return not all(
+        map(ceiling.may_reach, [host, *([rule.handler.target.host] if rule.handler else [])])
+    )

@@ -18,7 +18,9 @@ def _with_default(name: str, kind: Any, default: str) -> sa.Column[Any]:
 
 
 def _table(name: str, key: str, *columns: sa.Column[Any], **options: Any) -> None:
-    op.create_table(name, *columns, sa.PrimaryKeyConstraint(*key.split(), name=f"pk_{name}"), **options)
+    op.create_table(
+        name, *columns, sa.PrimaryKeyConstraint(*key.split(), name=f"pk_{name}"), **options
+    )
 
 
 def _index(table: str, *columns: str) -> None:
@@ -41,7 +43,15 @@ def upgrade() -> None:
             *_columns(sa.String, "parent_id sandbox_id request_key"),
         ],
     }
-    for table in ("sandboxes", "snapshots", "templates", "volumes", "images", "webhooks", "ssh_keys"):
+    for table in (
+        "sandboxes",
+        "snapshots",
+        "templates",
+        "volumes",
+        "images",
+        "webhooks",
+        "ssh_keys",
+    ):
         added[table] = _columns(sa.String, "key_id")
     for table, columns in added.items():
         for column in columns:
@@ -78,5 +88,5 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     _index("audit", "team_id", "time")
-    for column in ("actor", "operation", "target", "outcome"):
-        _index("audit", "team_id", column, "id")
+    for name in ("actor", "operation", "target", "outcome"):
+        _index("audit", "team_id", name, "id")

@@ -1,0 +1,1 @@
+"""Routes for teams, keys, sessions, usage, the audit log and monitoring."""
