@@ -19,7 +19,7 @@ def test_the_openapi_document_is_valid_and_every_create_takes_a_key(http):
     # An upload is a body on its way to a create, and goes by itself if none takes it.
     paths = [each for path, each in document["paths"].items() if path != "/v1/uploads"]
     creates = [o for p in paths for o in p.values() if "201" in o["responses"]]
-    assert len(creates) == 18
+    assert len(creates) == 21
     takes = {o["operationId"]: [each["name"] for each in o["parameters"]] for o in creates}
     # A link and a certificate are not stored, and an agent's name makes a retry harmless.
     without = {name for name, parameters in takes.items() if "idempotency-key" not in parameters}

@@ -115,8 +115,10 @@ class Installation:
     def close(self):
         if self.machines() or any(self.home.sandboxes.glob("*")):
             with self.http() as http:
-                for box in http.get("/v1/sandboxes", params={"limit": 1000}).json()["items"]:
-                    http.delete(f"/v1/sandboxes/{box['id']}?force=true")
+                for team in http.get("/v1/teams").json()["items"]:
+                    http.headers["Cloche-Team"] = team["id"]
+                    for box in http.get("/v1/sandboxes", params={"limit": 1000}).json()["items"]:
+                        http.delete(f"/v1/sandboxes/{box['id']}?force=true")
         autostart.stop_server(self.home)
         log = self.home.log.read_text() if self.home.log.exists() else ""
         assert "Traceback" not in log, log

@@ -1,26 +1,32 @@
-"""A second team, written straight into a server's database."""
+"""Teams other than the operator's."""
 
 import contextlib
-import hashlib
-import json
-import sqlite3
+
+import httpx
+
+from cloche import Key, Team
+
+
+def url_of(installation):
+    with installation.http() as http:
+        return http.post("/v1/server/loopback").json()["url"]
+
+
+def client(url, secret=None):
+    headers = {"Authorization": f"Bearer {secret}"} if secret else {}
+    return httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=120)
+
+
+@contextlib.contextmanager
+def using(monkeypatch, url, secret):
+    """Inside the block, the SDK has that key. What it makes there keeps the key afterwards."""
+    with monkeypatch.context() as patch:
+        patch.setenv("CLOCHE_URL", url)
+        patch.setenv("CLOCHE_API_KEY", secret)
+        yield
 
 
 def add_team(installation, monkeypatch):
-    """Returns a context manager, inside which the SDK is that team's."""
-    url, key = json.loads(installation.cli("env", "--json").stdout)["CLOCHE_URL"], "k" * 20
-    with contextlib.closing(sqlite3.connect(installation.home.database)) as store, store:
-        store.execute("INSERT INTO teams (id, name, created) VALUES ('tm2', 'other', 0)")
-        store.execute(
-            "INSERT INTO api_keys (id, created, team_id, name, sha256) VALUES (1, 0, 'tm2', 1, ?)",
-            [hashlib.sha256(key.encode()).hexdigest()],
-        )
-
-    @contextlib.contextmanager
-    def as_that_team():
-        with monkeypatch.context() as patch:
-            patch.setenv("CLOCHE_URL", url)
-            patch.setenv("CLOCHE_API_KEY", key)
-            yield
-
-    return as_that_team
+    """Returns a context manager, inside which the SDK is the admin of a new team."""
+    key = Key.create("admin", role="admin", team=Team.create("other").name)
+    return lambda: using(monkeypatch, url_of(installation), key.secret)

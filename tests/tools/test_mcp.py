@@ -8,11 +8,10 @@ import httpx
 import pytest
 import tomli
 
-from cloche import Sandbox, Snapshot
+from cloche import Key, Sandbox, Snapshot, Team
 from cloche.cli.mcp_setup import PLACES
 
 from ..support.installation import CLOCHE
-from ..support.teams import add_team
 from ..support.waiting import eventually
 from .mcp_client import TRANSPORTS, access_to, connected
 
@@ -112,11 +111,11 @@ async def test_mcp_over_http_needs_a_key_and_has_only_that_key_s_rights(private,
     for query in ("netwrok=public", "max_sandboxes=many"):
         refused = httpx.post(f"{url}?{query}", json={}, headers=key, trust_env=False)
         assert query.partition("=")[0] in refused.json()["detail"]
-    add_team(private, monkeypatch)
+    others = Key.create("theirs", team=Team.create("other").name)
     ours = Sandbox.create(tags={"mcp": "default"})
     async with connected(private, "http") as model:
         assert ours.id in await model("list_sandboxes")
-    async with connected(private, "http", {"Authorization": f"Bearer {'k' * 20}"}) as model:
+    async with connected(private, "http", {"Authorization": f"Bearer {others.secret}"}) as model:
         assert await model("list_sandboxes") == "[]"
         await model("read_file", True, sandbox=ours.id, path="/etc/hostname")
 
