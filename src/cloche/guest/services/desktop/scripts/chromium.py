@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from .answers import Fields, Refused
 from .cdp import Cdp, CdpError
+from .entropy_unsafe import without_fork_detection
 from .programs import Program, succeeds
 from .screen import Screen
 from .tabs import Tabs
@@ -51,7 +52,8 @@ class Chromium:
         flags += [] if await succeeds("unshare", "--user", "true") else ["--no-sandbox"]
         ours, theirs = socket.socketpair()
         placing = f'exec "$@" 3<&{(fd := theirs.detach())} 4>&3'
-        program = await Program.start(["bash", "-c", placing, "-", _PROGRAM, *flags], [fd])
+        argv = ["bash", "-c", placing, "-", _PROGRAM, *flags]
+        program = await Program.start(argv, [fd], without_fork_detection())
         chromium = cls(screen, program, await Cdp.over(ours))
         try:
             await chromium._await_window(port)

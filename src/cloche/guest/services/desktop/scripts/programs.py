@@ -7,7 +7,7 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from .answers import Refused
 
@@ -25,8 +25,10 @@ class Program:
         asyncio.get_running_loop().add_reader(output, self._read)
 
     @classmethod
-    async def start(cls, argv: Sequence[str], fds: Sequence[int] = ()) -> Program:
-        """The `fds` are given away."""
+    async def start(
+        cls, argv: Sequence[str], fds: Sequence[int] = (), first: Callable[[], None] | None = None
+    ) -> Program:
+        """The `fds` are given away. The child calls `first`."""
         ours, theirs = os.pipe()
         try:
             process = await asyncio.create_subprocess_exec(
@@ -36,6 +38,7 @@ class Program:
                 stderr=theirs,
                 pass_fds=fds,
                 start_new_session=True,
+                preexec_fn=first,
             )
         except OSError as error:
             os.close(ours)
