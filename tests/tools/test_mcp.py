@@ -24,7 +24,7 @@ async def test_each_tool_does_its_job(shared, transport, mode):
     async with connected(shared, transport, mode=mode) as model:
         hints = {it.name: it.annotations for it in (await model.client.list_tools()).tools}
         reading = {name for name, it in hints.items() if it.read_only_hint}
-        looking = {"list_windows", "browser_read", "browser_screenshot"}
+        looking = {"browser_read", "browser_screenshot"}
         assert reading == {"list_sandboxes", "read_file", "list_files", "diff", *looking}
         assert (hints["rewind"].destructive_hint, hints["fork"].destructive_hint) == (True, False)
         await model.create()
