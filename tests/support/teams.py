@@ -14,7 +14,7 @@ def url_of(installation):
 
 def client(url, secret=None):
     headers = {"Authorization": f"Bearer {secret}"} if secret else {}
-    return httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=120)
+    return httpx.Client(base_url=url, headers=headers, trust_env=False, verify=False, timeout=120)
 
 
 @contextlib.contextmanager

@@ -40,7 +40,7 @@ class Caller:
         }
 
     def sample(self, name, schema):
-        if name in self.names:
+        if name in self.names and name != "name":
             return self.names[name]
         schema = self.schemas[schema["$ref"].split("/")[-1]] if "$ref" in schema else schema
         if options := schema.get("anyOf"):
@@ -54,7 +54,7 @@ class Caller:
             return {it: self.sample(it, fields[it]) for it in wanted}
         if kind == "array":
             return [self.sample(name, schema["items"])]
-        return {"integer": max(schema.get("minimum", 1), 1), "number": 1}.get(kind, "sample")
+        return {"integer": max(int(schema.get("minimum", 1)), 1), "number": 1}.get(kind, "sample")
 
     def __call__(self, route, secret):
         """Gives the status, and the start of the answer."""
@@ -146,7 +146,8 @@ def test_every_route_refuses_no_key_and_a_key_that_lacks_its_action(victim):
 def test_every_route_takes_another_teams_things_for_none(victim, tenant):
     stranger, before = tenant().admin, victim.box.processes()[0]._info
     wrong = {}
-    for route in GUARDED:
+    # Lists come first, before the stranger's own audit log has what it asked for.
+    for route in sorted(GUARDED, key=lambda it: "{" in it.path or "GET" not in it.methods):
         status, said = victim.call(route, stranger.secret)
         if RULES[route.name].action in ("teams:read", "teams:write", "metrics:read"):
             is_right = status in (401, 403)
@@ -162,7 +163,7 @@ def test_every_route_takes_another_teams_things_for_none(victim, tenant):
         if route.name in MAKE_THEIR_OWN:
             with client(victim.url, stranger.secret) as http:
                 http.delete("/v1/secrets/VICTIMS_SECRET"), http.delete("/v1/agents/victims-agent")
-    assert wrong == {}
+    assert not wrong, str(wrong)
     with client(victim.url, stranger.secret) as http:
         assert [
             http.get(f"/v1/{it}").json()["items"] for it in ("sandboxes", "snapshots", "templates")
@@ -195,7 +196,7 @@ def test_every_route_refuses_another_sandboxs_token_and_a_token_has_only_its_own
         else:
             is_right = {status, victim.call(route, own.secret)[0]} <= {401, 403}
         wrong |= {} if is_right else {route.name: (status, said[:200])}
-    assert wrong == {}
+    assert not wrong, str(wrong)
     with client(victim.url, own.secret) as http:
         assert http.post("/mcp").status_code == 403
         assert http.get("/v1/sandboxes/victims-box").json()["id"] == victim.box.id

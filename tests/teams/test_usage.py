@@ -18,8 +18,8 @@ import socket
 server = socket.create_server(("", 7000))
 print("ready")
 peer = server.accept()[0]
-while data := peer.recv(65536):
-    peer.sendall(data * 2)
+peer.sendall(peer.recv(10_000, socket.MSG_WAITALL) * 2)
+input()
 """
 
 
@@ -74,7 +74,7 @@ def test_a_short_life_and_one_that_ends_with_no_server_are_counted_once(install)
 def test_memory_storage_and_bytes_are_measured_on_the_host(company):
     box = Sandbox.create()
     box.run("head -c 50M /dev/urandom > big", check=True)
-    process = box.start(["python3", "-uc", f"held = b'x' * (300 << 20)\n{ECHO}"])
+    process = box.start(["python3", "-uc", f"held = b'x' * (300 << 20)\n{ECHO}"], stdin=True)
     eventually(lambda: box.stats().memory_bytes > 300 << 20)
     read_until(process, b"ready")
     with box.ports.connect(7000) as tunnel:
@@ -94,7 +94,10 @@ def test_memory_storage_and_bytes_are_measured_on_the_host(company):
     )
     hours = (late.running_seconds - early.running_seconds) / 3600
     assert 300 < 1024 * (late.memory_gib_hours - early.memory_gib_hours) / hours < 450
-    assert 25 < 1024 * (late.storage_gib_hours - early.storage_gib_hours) / hours < 150
+    stored = eventually(
+        lambda: (row := used(box)).storage_gib_hours > late.storage_gib_hours and row
+    )
+    assert 35 < 1024 * stored.storage_gib_hours / (stored.running_seconds / 3600) < 80
 
 
 def test_usage_adds_up_the_same_by_team_key_tag_and_sandbox(company, tenant):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError, WebSocketRequestValidationError
@@ -96,11 +96,12 @@ def make_app(
         },
     )
     app.state.plane, app.state.entrances, app.state.supervisor = plane, entrances, supervisor
-    config, app.state.metrics = plane.host.config, Metrics(plane)
+    config = plane.host.config
+    app.state.metrics = Metrics(plane.oversight, plane.host.pools.ready_by_engine)
     app.state.site = Site(config.server.url)
     app.state.provider = config.sso and Provider(config.sso, f"{config.server.url}{sso.CALLBACK}")
     app.router.routes.append(Route("/mcp", mcp, methods=["POST"], name="serve_mcp"))
-    app.state.rules = Rules(cast(list[Route], [*app.router.routes, *routes()]))
+    app.state.rules = Rules([*app.router.routes, *routes()])
     for module in _MODULES:
         app.include_router(module.router)
     records = Records(plane.oversight.audit, app.state.metrics, config)

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections import Counter as Counts
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from cloche.control.plane import ControlPlane
+from cloche.control.oversight import Oversight
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 
 
 class Metrics(Collector):
-    def __init__(self, plane: ControlPlane) -> None:
-        self._plane, self.registry = plane, CollectorRegistry()
+    def __init__(self, books: Oversight, pools: Callable[[], dict[str, int]]) -> None:
+        self._books, self._pools, self.registry = books, pools, CollectorRegistry()
         ours, what = self.registry, "Requests that were answered."
         self._requests = Counter("cloche_requests", what, ["operation", "status"], registry=ours)
         what = "Until an answer's first byte."
@@ -32,7 +32,7 @@ class Metrics(Collector):
         self._seconds.labels(operation).observe(seconds)
 
     def collect(self) -> Iterator[Metric]:
-        books, host = self._plane.oversight, self._plane.host
+        books = self._books
         running, cores, memory = (defaultdict[str, float](float) for _ in range(3))
         for key, history in books.metering.history.items():
             if owner := books.owners.get(key):
@@ -57,6 +57,6 @@ class Metrics(Collector):
         pools = GaugeMetricFamily(
             "cloche_pool_ready", "Restored ahead of demand.", labels=["engine"]
         )
-        for engine, count in host.pools.ready_by_engine().items():
+        for engine, count in self._pools().items():
             pools.add_metric([engine], count)
         yield pools

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from starlette.routing import Route, WebSocketRoute
+from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.types import Scope
 
 ANYONE, ANY_CREDENTIAL, ANY_KEY = "anyone", "any credential", "any key"
@@ -95,10 +95,11 @@ NO_ROUTE = Rule("unknown", ANY_CREDENTIAL)
 
 
 class Rules:
-    def __init__(self, routes: Iterable[Route | WebSocketRoute]) -> None:
+    def __init__(self, routes: Iterable[BaseRoute]) -> None:
         self._by_method: dict[str, list[tuple[Route | WebSocketRoute, Rule]]] = defaultdict(list)
         self.by_name: dict[str, Rule] = {}
         for route in routes:
+            assert isinstance(route, Route | WebSocketRoute)
             name, (needs, is_marked) = route.name, _NEEDS[route.name]
             for method in getattr(route, "methods", None) or ["websocket"]:
                 changes = method not in ("GET", "HEAD", "websocket") and name not in _NEVER_NOTED

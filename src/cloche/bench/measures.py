@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
 
-from cloche.bench import code, desktop, gvisor, images, lifecycle, microvm, network, previews
+from cloche.bench import code, desktop, gvisor, images, lifecycle, microvm, network, previews, teams
 from cloche.bench.bare_channel import BareChannel
 from cloche.bench.bare_qemu import BareQemu
 from cloche.bench.bare_runsc import Bare
@@ -79,6 +79,15 @@ def measure_all(
             costs = desktop.screenshots(samples), desktop.idleness(Home(scratch / "desktop"))
             run("desktop", plain, *costs, desktop.live_view(scratch), desktop.starts(compare, 0))
             run("desktop", pooled, desktop.starts(compare, 1))
+        if "teams" in parts:
+            run(
+                "plain",
+                plain,
+                teams.overhead(scratch / "gate", samples),
+                teams.accuracy(Home(scratch / "plain")),
+            )
+            teams.fill(scratch / "filled")
+            run("filled", plain, teams.pages(samples))
         if "lifecycle" in parts:
             if engine == "gvisor":
                 run("plain", plain, gvisor.waking(Bare(build / "runsc", image, scratch), compare))

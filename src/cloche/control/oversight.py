@@ -30,8 +30,6 @@ from cloche.host.host import Host
 from cloche.system.tasks import Tasks, to_its_end
 
 _SWEPT_EVERY, _SAVED_EVERY = 3600, 30
-# A chore that is slow is done less often, so that it takes no more than this share of the time.
-_MOST_BUSY = 0.02
 log = logging.getLogger(__name__)
 Chore = Callable[[], Awaitable[object]]
 
@@ -77,7 +75,7 @@ class Oversight:
         """Precondition: the sandboxes have their owners."""
         settings = self._host.config.usage
         self._tasks.spawn(_repeat(self._meter, settings.interval))
-        self._tasks.spawn(_repeat(self.storage.post, settings.storage_interval))
+        self._tasks.spawn(_repeat(self.storage.post, settings.storage_interval, most_busy=0.02))
         self._tasks.spawn(_repeat(self._tidy, _SAVED_EVERY))
         self._tasks.spawn(_repeat(sweep, _SWEPT_EVERY))
 
@@ -155,7 +153,8 @@ class Oversight:
         await self.audit.spool.close()
 
 
-async def _repeat(chore: Chore, interval: float) -> None:
+async def _repeat(chore: Chore, interval: float, most_busy: float = 1) -> None:
+    """A slow one is done less often, so that it takes no more than that share of the time."""
     while True:
         began = time.monotonic()
         try:
@@ -165,5 +164,5 @@ async def _repeat(chore: Chore, interval: float) -> None:
                 "the books are behind: %s", error, exc_info=not isinstance(error, ClocheError)
             )
         await asyncio.sleep(
-            min(max(interval, (time.monotonic() - began) / _MOST_BUSY), 10 * interval)
+            min(max(interval, (time.monotonic() - began) / most_busy), 10 * interval)
         )

@@ -32,6 +32,7 @@ const FOCUSABLE = "a, button, input, select, summary, [tabindex]";
 const markOf = (it) => [it.closest("[data-key]")?.dataset.key, it.tagName, it.textContent].join();
 
 // Replaces an element's content. The keyboard's place, and any scrolling, stay where they were.
+// Content that looks the same is kept with its handlers, so a row's data-key must tell it apart.
 export function draw(parent, ...children) {
   const fresh = h("div", children);
   const isSame = (it, at) => it.isEqualNode(parent.childNodes[at]);

@@ -4,7 +4,7 @@ import { draw, h, icon } from "./dom.js";
 import { moment, relative, sentence } from "./format.js";
 
 export const complaint = (error) =>
-  h("div.notice.bad", { role: "alert" }, h("p", sentence(error.message)), error.hint && h("p.quiet", error.hint));
+  h("div.notice.bad", { role: "alert" }, h("p", sentence(error.message)), !error.hint?.includes("openapi") && error.hint && h("p.quiet", error.hint));
 
 export function toast(content) {
   const shown = typeof content === "string" ? h("div.notice", content) : content;
@@ -64,7 +64,7 @@ export const facts = (pairs) =>
   h("dl.padded", Object.entries(pairs).filter(([, value]) => value).map(([name, value]) => [h("dt", name), h("dd", value)]));
 
 // `columns` has a function of the item for each title. The title "" is for buttons.
-export function table(items, columns, otherwise, keyOf = (item) => item.id ?? item.name) {
+export function table(items, columns, otherwise, keyOf = (item) => item.id ?? item.path ?? item.name) {
   if (!items.length) return otherwise;
   const titles = Object.keys(columns).map((it) => h("th", { scope: "col" }, it || h("span.unseen", "Actions")));
   const row = (item) => h("tr", { "data-key": keyOf(item) }, Object.values(columns).map((cell) => h("td", cell(item))));
