@@ -26,6 +26,7 @@ class Verification:
 
     ok: bool = True
     entries: int = 0
+    first: int | None = None
     head: str | None = None
     problem: str | None = None
 
@@ -52,6 +53,7 @@ class Walk:
             self.result.fail(f"entry {number} does not follow from the one before it")
         self.last, self.result.head = (number, entry["hash"]), entry["hash"]
         self.result.entries += 1
+        self.result.first = self.result.first or number
         if entry["hash"] == self._expected:
             self._expected = None
 

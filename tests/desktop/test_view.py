@@ -98,3 +98,11 @@ def test_a_link_opens_only_what_it_was_made_for(desk):
         box.previews.revoke()
         with pytest.raises(ConnectionClosed):
             socket.recv(SLOW)
+
+
+def test_the_console_shows_the_screen(shop, desk, viewer):
+    paint(shop, RED)
+    viewer.goto(desk.cli("console").stdout.strip())
+    for name in (shop.id, "Desktop"):
+        viewer.get_by_role("link", name=name).click()
+    shows(viewer.frame_locator("iframe").locator("canvas").screenshot, RED)

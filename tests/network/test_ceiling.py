@@ -34,3 +34,13 @@ def test_a_handler_is_no_way_over_the_ceiling(team, world):
     )
     team.update(network={"allow": ["api.test", "GET handler.test/other"]})
     assert status(box, "https://api.test/") == 403 and world.seen("http") == []
+
+
+def test_a_handlers_address_is_under_the_ceiling_too(team, world):
+    box = Sandbox.create(
+        network={"allow": [{"host": "missing.test", "handler": "https://handler.test/"}]}
+    )
+    team.update(network="public")
+    assert status(box, "https://missing.test/") == 200
+    team.update(network={"allow": ["public"], "deny": ["203.0.113.0/24", "2001:db8::/32"]})
+    assert status(box, "https://missing.test/") == 403

@@ -7,10 +7,9 @@ import sqlite3
 import httpx
 import pytest
 
-from cloche import Audit, Key, Team, audit_chain
+from cloche import Audit, InvalidArgumentError, audit_chain
 
 from ..support.teams import client
-from ..support.waiting import eventually
 
 
 def test_it_has_who_did_what_from_where_with_what_result(company, tenant):
@@ -116,21 +115,34 @@ def test_an_export_is_verified_with_no_server(company, tenant, tmp_path):
     file.write_text("\n".join(lines).replace("operator", "another"))
     assert Audit.verify(file).problem == "entry 1 has been changed"
     Audit.export(sheet := tmp_path / "audit.CSV", team=team.name)
-    assert (
-        sheet.read_text().startswith("team_id,id,time,")
-        and "not an entry" in Audit.verify(sheet).problem
-    )
+    assert sheet.read_text().startswith("team_id,id,time,")
+    with pytest.raises(InvalidArgumentError, match="in JSON"):
+        Audit.verify(sheet)
 
 
 def test_old_entries_go_and_the_rest_still_verify(tenant):
     (team := tenant()).key()
-    eventually(
-        lambda: (
-            Team.get(team.name).update(retention={"audit_days": 1e-9})
-            or not Audit.list(team=team.name)
-        )
-    )
-    Key.create("later", team=team.name)
-    assert [each.id for each in Audit.list(team=team.name)] == [3] and Audit.verify(
-        team=team.name
-    ).ok
+    assert len(Audit.list(team=team.name)) == 2
+    team.team.update(retention={"audit_days": 1e-9})
+    assert [(each.id, each.operation) for each in Audit.list(team=team.name)] == [
+        (3, "audit_pruned")
+    ]
+    assert (Audit.verify(team=team.name).ok, Audit.verify(team=team.name).first) == (True, 3)
+
+
+def test_an_entry_that_is_made_to_look_old_is_not_pruned(company, tenant):
+    (team := tenant()).key(), Audit.list(team=team.name)
+    with contextlib.closing(sqlite3.connect(company.home.database)) as store, store:
+        store.execute("UPDATE audit SET time = 0 WHERE team_id = ?", [team.team.id])
+    team.team.update(limits={"running": 1})
+    assert Audit.verify(team=team.name).problem == "entry 1 has been changed"
+
+
+def test_a_key_that_revokes_itself_and_a_call_through_mcp_are_told_as_they_were(tenant):
+    with (team := tenant()).http() as http:
+        call = {"name": "read_file", "arguments": {"sandbox": "none", "path": "/"}}
+        asked = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}
+        http.post("/mcp", json=asked, headers={"Accept": "application/json, text/event-stream"})
+        assert http.delete("/v1/keys/admin").status_code == 204
+    told = [(each.operation, each.outcome, each.address) for each in Audit.list(team=team.name)]
+    assert told[:2] == [("revoke_key", "ok", "127.0.0.1"), ("get_sandbox", "failed", "127.0.0.1")]

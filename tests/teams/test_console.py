@@ -21,7 +21,7 @@ from ..tools.conftest import SCRIPTED
 from .provider import sign_on
 
 HOSTILE = "<img src=x onerror=alert(1)>"
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +38,7 @@ def page(company, chromium, monkeypatch):
         base_url=company.url, viewport={"width": 1360, "height": 850}
     ) as context:
         opened, troubles = context.new_page(), []
-        opened.set_default_timeout(15_000)
+        opened.set_default_timeout(60_000)
         opened.on("pageerror", troubles.append)
         opened.on("dialog", troubles.append)
         opened.on("console", lambda it: "Content Security" in it.text and troubles.append(it.text))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cloche import Key, Sandbox, Team
+from cloche import Key, Sandbox, Team, Volume, Webhook
 
 from ..support.programs import need
 from ..support.serving import after, serving
@@ -35,8 +35,16 @@ def test_schemathesis_finds_no_500_and_no_undocumented_reply(
     alone = after("ip link set lo up", namespaces=("--net", "--mount"))
     with serving(private.env, within=alone) as url:
         monkeypatch.setenv("CLOCHE_TEAM", Team.create("fuzzed", limits={"running": 3}).name)
-        Sandbox.create(name="box")
-        (tmp_path / "schemathesis.toml").write_text(SETTINGS)
+        box = Sandbox.create(name="box")
+        things = {
+            "process": box.start("cat", pty=True),
+            "snapshot": box.snapshot(memory=False),
+            "volume": Volume.create("data"),
+            "key": Key.create("other"),
+            "token": box.token(),
+        }
+        known = "".join(f'"path.{kind}" = "{each.id}"\n' for kind, each in things.items())
+        (tmp_path / "schemathesis.toml").write_text(SETTINGS + known)
         as_user = ["--user", "--preserve-credentials"] * bool(os.geteuid())
         words = ["nsenter", f"--target={private.server()['pid']}", "--net", *as_user]
         words += [Path(sys.executable).with_name("schemathesis"), "run", f"{url}/openapi.json"]
@@ -46,7 +54,11 @@ def test_schemathesis_finds_no_500_and_no_undocumented_reply(
         words += [f"--checks={CHECKS}", "--phases=fuzzing", "--suppress-health-check=all"]
         words += ["--request-timeout=120", "--continue-on-failure", "--no-shrink"]
         env = {"PATH": os.environ["PATH"]}
-        done = subprocess.run(words, cwd=tmp_path, env=env, capture_output=True, text=True)
-        private.close()
-    assert done.returncode == 0, done.stdout[-30_000:]
-    print(done.stdout[-2000:])
+        try:
+            done = subprocess.run(words, cwd=tmp_path, env=env, capture_output=True, text=True)
+        finally:
+            # The next server is outside the namespace, and must have no made-up address to call.
+            for webhook in Webhook.list():
+                webhook.delete()
+    print(done.stdout[-600:])
+    assert not done.returncode, done.stdout.partition("= WARNINGS =")[0] + done.stderr

@@ -10,6 +10,7 @@ from websockets.sync.client import connect
 import cloche
 from cloche import AuthenticationError, ForbiddenError, Key, Sandbox, Secret, Team, Volume
 
+from ..support.serving import as_root
 from ..support.teams import client
 from ..support.waiting import eventually
 
@@ -163,6 +164,7 @@ def test_the_command_line_manages_teams_keys_and_logins(company, tmp_path):
         "--retention",
         "zero=true",
     )
+    assert "--network" in company.cli("team", "set", "shop", "--deny", "a.test", code=125).stderr
     shop = json.loads(cli("team", "show", "shop", "--json"))
     assert (shop["limits"]["running"], shop["limits"]["spend"], shop["network"]) == (2, None, None)
     secret = cli("key", "create", "ci", "--team", "shop", "--expires-in", "2d").strip()
@@ -190,3 +192,27 @@ async def test_the_async_form_has_it_all(company):
     ]
     assert (await cloche.AsyncAudit.verify()).ok
     await team.delete()
+
+
+def test_no_roundabout_way_gives_a_key_or_a_token_more(tenant):
+    with (team := tenant()).using():
+        Secret.set("KEY", "a value", host="example.com")
+        cloche.Agent.register("private", ["true"], env={"PRIVATE": "x"})
+    box = team.create(secrets=["KEY"])
+    with team.using(team.key(scopes=["sandboxes:*", "commands:*"])):
+        for act in (Sandbox.get(box.id).fork, lambda: Sandbox.get(box.id).rewind("any")):
+            with pytest.raises(ForbiddenError):
+                act()
+    with team.using(team.key(role="admin", scopes="keys:*")), pytest.raises(ForbiddenError):
+        cloche.SshKey.create("way-in", "ssh-ed25519 AAAA")
+    with team.using(box.token()), pytest.raises(cloche.AgentNotFoundError) as refusal:
+        Sandbox.get(box.id).agent("private")
+    assert "private" not in refusal.value.hint
+
+
+@as_root
+def test_a_shared_template_brings_no_host_folder_to_another_team(tenant):
+    saved = Sandbox.create(volumes={"/m": {"folder": "/usr/share"}}).snapshot()
+    code = cloche.Template.create("mounted", snapshot=saved, pool_size=0).share()
+    with tenant().using(), pytest.raises(ForbiddenError, match="host folders"):
+        Sandbox.create(template=cloche.Template.claim(code))

@@ -147,3 +147,14 @@ def test_a_spend_limit_warns_then_pauses_and_deletes_nothing(company, tenant):
     Key.get("capped", team=team.name).update(limits={"spend": None})
     assert box.files.read("f") == b"kept"
     burner.kill()
+
+
+def test_pools_and_uploads_are_held_to_the_limits_too(tenant):
+    with tenant(limits={"running": 1}).using():
+        first, second = (cloche.Template.create(name) for name in ("first", "second"))
+    assert (first.pool_size, second.pool_size) == (1, 0)
+    with pytest.raises(QuotaError):
+        second.set_pool_size(1)
+    with tenant(limits={"storage_mib": 1}).http() as http:
+        sent = [http.post("/v1/uploads", content=b"x" * (2 << 20)).status_code for _ in range(2)]
+    assert sent == [201, 409]

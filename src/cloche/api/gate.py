@@ -24,6 +24,7 @@ from cloche.system.storage import full_disk_explained
 
 MAX_BODY, _UPLOADS_PATIENCE = 8 << 20, 60
 _STARTS = ("http.response.start", "websocket.http.response.start", "websocket.accept")
+_MAY_END_THEMSELVES = ("sign_out", "revoke_key")
 log = logging.getLogger(__name__)
 
 
@@ -81,12 +82,11 @@ class Gate:
     async def _serve(
         self, visit: Visit, headers: Headers, scope: Scope, receive: Receive, send: Send
     ) -> None:
-        task, was_cut = asyncio.current_task(), False
+        task = asyncio.current_task()
 
         def cut() -> None:
-            nonlocal was_cut
-            if task and not was_cut and visit.rule.operation != "sign_out":
-                was_cut = task.cancel()
+            if task and not visit.was_cut and visit.rule.operation not in _MAY_END_THEMSELVES:
+                visit.was_cut = task.cancel()
 
         try:
             async with contextlib.AsyncExitStack() as scope["cleanup"]:
@@ -100,7 +100,7 @@ class Gate:
                         await self._admit(visit, visit.caller)
                     await self._app(scope, receive, send)
         except asyncio.CancelledError:
-            if not was_cut:
+            if not visit.was_cut:
                 raise
             raise AuthenticationError("the key has been revoked, or has expired") from None
 

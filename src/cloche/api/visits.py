@@ -45,9 +45,13 @@ class Visit:
     error: ClocheError | None = None
     detail: str | None = None
     is_noted: bool = False
+    was_cut: bool = False
+    """By its credential's end. What it had begun may have gone on."""
 
     def outcome(self) -> Outcome:
         status = self.error.status if self.error else self.status or LEFT
+        if self.was_cut:
+            return "failed"
         if status in (401, 402, 403, 429) or isinstance(self.error, QuotaError):
             return "refused"
         return "ok" if status < 400 else "failed"
@@ -61,7 +65,8 @@ class Records:
     def address_of(self, scope: Scope, headers: Headers) -> str:
         """Only a trusted proxy is believed about who is behind it."""
         if scope.get("on_own_socket") or not scope.get("client"):
-            return "local"
+            behalf = "cloche-on-behalf-of" in headers
+            return headers.get("x-forwarded-for", "local") if behalf else "local"
         address: str = scope["client"][0]
         if self._proxies:
             hops = ",".join(headers.getlist("x-forwarded-for")).split(",")
@@ -96,7 +101,7 @@ class Records:
                 for k, v in visit.named.items()
                 if not (things and (k == "sandbox" or v in things))
             ]
-            is_free = not caller or status == 429 or (caller.sandbox_id and outcome != "ok")
+            is_free = outcome != "ok" and (not caller or status == 429 or caller.sandbox_id)
             self._audit.record(
                 team,
                 operation,
@@ -108,7 +113,7 @@ class Records:
                 address=visit.address,
                 target=things[0][:200] if things else None,
                 detail=" ".join(filter(None, [*things[1:], visit.detail])),
-                code=visit.error.code if visit.error else None,
+                code="cut" if visit.was_cut else visit.error.code if visit.error else None,
                 request_id=visit.id,
             )
         if self._logs_all or (status >= 500 and status != 503):

@@ -163,7 +163,8 @@ def verify(
     if as_json:
         print_json(vars(found))
     elif found.ok:
-        print(f"{found.entries} entries are sound. The head is {plain(found.head)}")
+        print(f"{found.entries} entries are sound, from {plain(found.first or 1)} on")
+        print(f"The head is {plain(found.head)}")
     else:
         note(f"the audit log is broken: {plain(found.problem)}")
     raise typer.Exit(not found.ok)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from cloche import Key, KeyNotFoundError, Sandbox
+from cloche import InvalidArgumentError, Key, KeyNotFoundError, Sandbox
 from cloche.cli import options as flags
 from cloche.cli import settings, upkeep
 from cloche.cli.display import print_fields, print_json, print_table
@@ -44,7 +44,7 @@ def create(
     as_json: flags.AsJson = False,
 ) -> None:
     """Make a key, and print it. It can't be shown again."""
-    seconds, most = upkeep.seconds(expires_in, "--expires-in"), settings.settings_from(limits)
+    seconds, most = upkeep.seconds(expires_in, "--expires-in"), settings.limits_from(limits)
     lasts = None if seconds is False else seconds
     made = Key.create(
         name, role=role, scopes=_scopes(scopes), expires_in=lasts, limits=most, team=team
@@ -68,7 +68,9 @@ def show(key: Named, team: settings.Team = None, as_json: flags.AsJson = False) 
 @key.command("set")
 def set_(key: Named, limits: settings.Limits = None, team: settings.Team = None) -> None:
     """Change a key's limits."""
-    Key.get(key, team=team).update(limits=settings.settings_from(limits) or {})
+    if not (changes := settings.limits_from(limits)):
+        raise InvalidArgumentError("nothing is to be changed", "Give --limit.")
+    Key.get(key, team=team).update(limits=changes)
 
 
 @key.command()
@@ -89,7 +91,8 @@ def create_token(
     as_json: flags.AsJson = False,
 ) -> None:
     """Make a token, and print it. It can't be shown again."""
-    seconds = upkeep.seconds(expires_in, "--expires-in") or 0
+    if not (seconds := upkeep.seconds(expires_in, "--expires-in")):
+        raise InvalidArgumentError("a token must expire", "Give up to 30d.")
     made = Sandbox.get(sandbox).token(scopes=_scopes(scopes), expires_in=seconds, name=name)
     print_json(made._info) if as_json else print(made.secret)
 

@@ -8,14 +8,23 @@ from typer import Option
 
 from cloche import InvalidArgumentError
 
+_LIMITS = (
+    "running",
+    "cpus",
+    "memory_mib",
+    "storage_mib",
+    "requests_per_minute",
+    "spend",
+    "spend_warning",
+)
+_RETENTION = ("audit_days", "usage_days", "snapshot_days", "output_days", "zero")
 Team = Annotated[str | None, Option("--team", help="For the operator: the team to act in.")]
 Limits = Annotated[
     list[str] | None,
     Option(
         "--limit",
         metavar="NAME=VALUE",
-        help="running, cpus, memory_mib, storage_mib, requests_per_minute, spend or spend_warning. "
-        "The value none removes it. Repeatable.",
+        help=f"{', '.join(_LIMITS)}. The value none removes it. Repeatable.",
     ),
 ]
 Retention = Annotated[
@@ -29,15 +38,27 @@ Retention = Annotated[
 _WORDS = {"none": None, "true": True, "false": False}
 
 
-def settings_from(pairs: list[str] | None) -> dict[str, Any] | None:
+def limits_from(pairs: list[str] | None) -> dict[str, Any] | None:
+    return _settings(pairs, _LIMITS)
+
+
+def retention_from(pairs: list[str] | None) -> dict[str, Any] | None:
+    return _settings(pairs, _RETENTION)
+
+
+def _settings(pairs: list[str] | None, names: tuple[str, ...]) -> dict[str, Any] | None:
     found = {}
     for pair in (each for word in pairs or () for each in word.split(",")):
         name, _, text = (each.strip().lower() for each in pair.partition("="))
         try:
             value = _WORDS[text] if text in _WORDS else int(text) if text.isdigit() else float(text)
         except ValueError:
-            raise InvalidArgumentError(f"{pair!r} is not NAME=NUMBER, or NAME=none") from None
-        found[name.replace("-", "_")] = value
+            raise InvalidArgumentError(
+                f"{pair!r} is not NAME=VALUE", "A value is a number, none, true or false."
+            ) from None
+        if (name := name.replace("-", "_")) not in names:
+            raise InvalidArgumentError(f"there is no setting {name!r}", f"Give {', '.join(names)}.")
+        found[name] = value
     return found or None
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import getpass
 import os
+import re
 import sys
 import time
 import webbrowser
@@ -43,10 +44,10 @@ def _open(url: str, only_print: bool) -> None:
 def _given_key() -> str:
     if sys.stdin.isatty():
         return getpass.getpass("Key: ").strip()
-    try:
-        return decode_text(sys.stdin.buffer.read(_MAX_KEY)).strip()
-    except UnicodeError:
-        raise InvalidArgumentError("standard input holds no key") from None
+    with contextlib.suppress(UnicodeError):
+        if key := decode_text(sys.stdin.buffer.read(_MAX_KEY)).strip():
+            return key
+    raise InvalidArgumentError("standard input holds no key", "Pipe one in.")
 
 
 def _signed_on(url: str, no_browser: bool) -> str:
@@ -67,7 +68,9 @@ def login(
     no_browser: NoBrowser = False,
 ) -> None:
     """Sign on to a server. Commands and the SDK then use it, until `cloche logout`."""
-    url = url.strip() if "://" in url else f"https://{url.strip()}"
+    if "://" not in (url := re.sub(r"/console(/.*)?$", "", url.strip())):
+        is_local = re.match(r"(localhost|127\.[\d.]+|\[::1\])(:|/|$)", url)
+        url = f"{'http' if is_local else 'https'}://{url}"
     endpoint = Endpoint.remote(
         url, key := _given_key() if with_key else _signed_on(url, no_browser)
     )

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from cloche import Team
+from cloche import InvalidArgumentError, Team
 from cloche.cli import options as flags
 from cloche.cli import policies, settings
 from cloche.cli.display import print_fields, print_json, print_table
@@ -21,7 +21,11 @@ Ceiling = Annotated[
 
 
 def _ceiling(base: str | None, allow: list[str] | None, deny: list[str] | None) -> Any:
-    if (base or "").lower() == "unlimited" and not (allow or deny):
+    is_unlimited = (base or "").lower() == "unlimited"
+    if (allow or deny) and (base is None or is_unlimited):
+        hint = "Give --network none, packages or public too. Together they are the whole ceiling."
+        raise InvalidArgumentError("--allow and --deny need a ceiling to start from", hint)
+    if is_unlimited:
         return False
     return policies.policy_from(base, allow, deny)
 
@@ -37,7 +41,7 @@ def create(
     as_json: flags.AsJson = False,
 ) -> None:
     """Make a team, and print its name."""
-    kept, most = settings.settings_from(retention), settings.settings_from(limits)
+    kept, most = settings.retention_from(retention), settings.limits_from(limits)
     team = Team.create(name, limits=most, network=_ceiling(network, allow, deny), retention=kept)
     print_json(team._info) if as_json else print(team.name)
 
@@ -52,7 +56,11 @@ def set_(
     retention: settings.Retention = None,
 ) -> None:
     """Change its limits or retention, or give it a whole new ceiling."""
-    kept, most = settings.settings_from(retention), settings.settings_from(limits)
+    if not (limits or network or allow or deny or retention):
+        raise InvalidArgumentError(
+            "nothing is to be changed", "Give --limit, --network or --retention."
+        )
+    kept, most = settings.retention_from(retention), settings.limits_from(limits)
     Team.get(team).update(limits=most, network=_ceiling(network, allow, deny), retention=kept)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cloche.audit_chain import Verification, Walk
 from cloche.client.local_files import local_errors
+from cloche.errors import InvalidArgumentError
 
 _MAX_LINE = 1 << 20
 
@@ -23,6 +24,9 @@ def verify(path: Path, expect: str | None) -> Verification:
                     if line.strip():
                         walk.take(json.loads(line))
                 except (ValueError, LookupError, TypeError, RecursionError):
-                    walk.result.fail(f"line {number} is not an entry of an export in JSON")
+                    walk.result.fail(f"line {number} is not an entry")
                     break
+    if not walk.result.entries:
+        hint = "Export it again, to a file whose name does not end in .csv."
+        raise InvalidArgumentError(f"{path} does not begin with an audit entry in JSON", hint)
     return walk.end()

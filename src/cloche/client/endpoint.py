@@ -24,6 +24,7 @@ class Endpoint:
     socket: str | None = None
     """For a server that calls itself, on behalf of the key's holder."""
     team: str | None = None
+    holders_address: str = "local"
 
     @classmethod
     def from_environment(cls) -> Endpoint:
@@ -31,7 +32,7 @@ class Endpoint:
         key = os.environ.get("CLOCHE_API_KEY", "").strip()
         login = None if url and key else saved_login.read(home)
         if login and url.rstrip("/") in ("", login.url):
-            url, key = login.url, login.api_key
+            url, key = login.url, key or login.api_key
         return (cls.remote(url, key) if url else cls.own(home)).of_team(
             os.environ.get("CLOCHE_TEAM")
         )
@@ -67,7 +68,10 @@ class Endpoint:
     def headers(self) -> dict[str, str]:
         team = {"Cloche-Team": self.team} if self.team else {}
         if self.socket and self.api_key:
-            return team | {"Cloche-On-Behalf-Of": self.api_key}
+            return team | {
+                "Cloche-On-Behalf-Of": self.api_key,
+                "X-Forwarded-For": self.holders_address,
+            }
         return team | ({"Authorization": f"Bearer {self.api_key}"} if self.api_key else {})
 
     def transport_options(self) -> dict[str, Any]:

@@ -35,7 +35,9 @@ class AgentCatalog:
         return {row.name: Definition.model_validate(row.definition) for row in rows}
 
     async def find(self, caller: Caller, name: str) -> Definition:
-        if not (found := (known := BUILT_IN | await self.own(caller)).get(name)):
+        """A team's own definitions exist only for those who may read them."""
+        own = await self.own(caller) if "images:read" in caller.actions else {}
+        if not (found := (known := BUILT_IN | own).get(name)):
             hint = f"Choose from {', '.join(sorted(known))}, or register it."
             raise AgentNotFoundError(f"there is no agent {name[:80]!r}", hint)
         return found
@@ -76,7 +78,8 @@ class AgentCatalog:
         """Or the agent would try for minutes, and then say something vaguer."""
         if not keys:
             return
-        if not (usable := self._vault.credentials(caller.team_id, list(keys))):
+        seen = [it for it in keys if "secrets:read" in caller.actions or it in terms.secrets]
+        if not (usable := self._vault.credentials(caller.team_id, seen)):
             raise _no_key(name, keys)
         if not (given := [each for each in usable if each.name in terms.secrets]):
             raise ModelKeyError(

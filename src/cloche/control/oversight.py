@@ -30,6 +30,7 @@ from cloche.host.host import Host
 from cloche.system.tasks import Tasks, to_its_end
 
 _SWEPT_EVERY, _SAVED_EVERY = 3600, 30
+_REVOKED_KEPT = 32 * 86_400
 log = logging.getLogger(__name__)
 Chore = Callable[[], Awaitable[object]]
 
@@ -79,8 +80,11 @@ class Oversight:
         self._tasks.spawn(_repeat(self._tidy, _SAVED_EVERY))
         self._tasks.spawn(_repeat(sweep, _SWEPT_EVERY))
 
-    async def bring_up_to_date(self) -> None:
-        await self.metering.read()
+    async def bring_up_to_date(self, team_id: str | None = None) -> None:
+        """One team's usage, or all."""
+        running = ((key, self.owners.get(key)) for key in self.metering.history)
+        ours = [key for key, owner in running if owner and owner.team_id == team_id]
+        await self.metering.read(ours if team_id else None)
         await self.metering.spool.flush()
 
     async def _meter(self) -> None:
@@ -111,6 +115,14 @@ class Oversight:
         await self.credentials.save_last_use()
         everyone = self.credentials.by_id.values()
         await self.credentials.end(c for c in everyone if c.kind != "key" and not c.is_live)
+        in_use, long_ago = (
+            {each.key_id for each in self.owners.values()},
+            time.time() - _REVOKED_KEPT,
+        )
+        old = [
+            c for c in everyone if c.revoked_at and c.revoked_at < long_ago and c.id not in in_use
+        ]
+        await self.credentials.end(old, for_good=True)
 
     async def create_team(self, options: TeamOptions, key: str | None) -> Team:
         team = await self.teams.create(options, key)

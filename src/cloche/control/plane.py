@@ -110,7 +110,7 @@ class ControlPlane:
         self.oversight.pause, teams.on_change = self.states.pause, self._on_team_changed
         for kind in (self.snapshots, self.templates.registry, self.volumes.registry):
             kind.admit = quotas.check_storage
-        self.imaging.admit = quotas.check_storage
+        self.imaging.admit, self.templates.check_pool = quotas.check_storage, quotas.check_pool
         self.sandboxes.admit = partial(quotas.check_storage, adds_much=False)
 
     @classmethod
@@ -223,6 +223,7 @@ class ControlPlane:
             filled = {path: row.id for path, row in wanted.volumes.items()}
             order = replace(order, mounts=wanted.mounts, volumes=filled)
             makeup = await self.host.planner.makeup(order, waits)
+            self.volumes.check_inherited(caller, team, makeup)
             start = None
             if options.entrypoint:
                 settings = self.host.shelf.record(makeup.image).settings
@@ -316,7 +317,10 @@ class ControlPlane:
         """Children have no names, are no throwaways, and don't outlive their parent's deadline."""
         async with self.use(caller, reference, COPYING) as (parent, sandbox):
             values = schema.makeup_of(parent) | {name: getattr(parent, name) for name in _INHERITED}
-            terms = self.networks.terms_of(parent.id)
+            if (terms := self.networks.terms_of(parent.id)).secrets:
+                caller.require("secrets:use")
+            team = self.oversight.teams.find(caller.team_id).name
+            self.volumes.check_inherited(caller, team, sandbox.record.makeup)
             values |= terms.columns() | {"parent_id": parent.id, "throwaway": False}
             values |= {
                 "volumes": mounts_column(sandbox.record.makeup, {}),
@@ -369,6 +373,7 @@ class ControlPlane:
     async def rewind(
         self, caller: Caller, sandbox_id: str, snapshot: str, memory: bool | None, key: str | None
     ) -> None:
+        caller.require("snapshots:read")
         row = await self.snapshots.find_made(caller, snapshot)
         if memory and not row.memory:
             raise SnapshotUnusableError(f"snapshot {snapshot!r} holds files alone")

@@ -52,12 +52,13 @@ class Recovery:
 
     async def reconcile(self, found: Mapping[str, SandboxRecord]) -> list[Row]:
         """Whatever was half made or half deleted was never acknowledged, and goes."""
+        for row in await self._rows.on_this_host():
+            self._owners[row.id] = Owner(row.team_id, row.key_id, row.name, row.tags)
         rows = await self._rows.sweep()
         for orphan in found.keys() - {row.id for row in rows}:
             await self._drop(orphan, found[orphan])
         for row in rows:
             self._networks.enrol(row.id, row.team_id, row.name, Terms.of(row))
-            self._owners[row.id] = Owner(row.team_id, row.key_id, row.name, row.tags)
             self._host.regrant(row.id)
             with contextlib.suppress(ClocheError):
                 await self._follow(row, found.get(row.id))

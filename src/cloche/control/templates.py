@@ -7,6 +7,7 @@ import hashlib
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from typing import cast
 
 import sqlalchemy as sa
 
@@ -19,7 +20,8 @@ from cloche.control.networks import Terms
 from cloche.control.options import Command, MachineOptions, SandboxOptions
 from cloche.control.registry import Kind, Make, Registry, Request
 from cloche.control.store import Row, Store
-from cloche.errors import InvalidArgumentError, NameTakenError, TemplateNotFoundError
+from cloche.engines.interface import Size
+from cloche.errors import InvalidArgumentError, LimitError, NameTakenError, TemplateNotFoundError
 from cloche.host.entrypoints import IN_THE_BACKGROUND, through_entrypoint
 from cloche.host.host import Host
 from cloche.host.readiness import Checks, Readiness
@@ -31,11 +33,17 @@ _TABLE = schema.templates
 _KIND = Kind(_TABLE, "template", "tp", TemplateNotFoundError, "ready", durable=True)
 
 
+def _size_of(row: Row) -> Size:
+    return Size(row.cpus, row.memory_mib, row.disk_mib)
+
+
 def _hash(code: str) -> str:
     return hashlib.sha256(code.strip().encode(errors="replace")).hexdigest()
 
 
 class Templates:
+    check_pool: Callable[[Caller, list[Size]], None]
+
     def __init__(self, store: Store, host: Host, host_id: str, borrow: Borrow) -> None:
         self._store, self._host, self._borrow = store, host, borrow
         self.registry = Registry(store, _KIND, host_id, self._free)
@@ -118,6 +126,15 @@ class Templates:
         last = next(iter(await self.versions(request.caller, family)), None)
         usual = last.pool_size if last else min(self._host.pool_size, 1)
         size = usual if pool_size is None else pool_size
+        try:
+            machine = Size(*(cast(int, values[name]) for name in vars(Size())))
+            await self._check_pool(
+                request.caller, machine, size, last if pool_size is None else None
+            )
+        except LimitError:
+            if pool_size is not None:
+                raise
+            size = 0
         version = last.version if last else 0
         while version := version + 1:
             own = {"name": f"{family}:{version}", "family": family, "version": version}
@@ -133,8 +150,19 @@ class Templates:
         return row
 
     async def resize(self, caller: Caller, reference: str, pool_size: int) -> Row:
-        await self._resize(row := await self.find(caller, reference), pool_size)
+        if pool_size > (row := await self.find(caller, reference)).pool_size:
+            await self._check_pool(caller, _size_of(row), pool_size, row)
+        await self._resize(row, pool_size)
         return await self.find(caller, row.id)
+
+    async def _check_pool(
+        self, caller: Caller, machine: Size, count: int, instead_of: Row | None
+    ) -> None:
+        rows = await self._store.read(_TABLE.select().filter_by(team_id=caller.team_id))
+        others = [row for row in rows if not (instead_of and row.id == instead_of.id)]
+        if count:
+            pooled = [size for row in others for size in [_size_of(row)] * row.pool_size]
+            self.check_pool(caller, [*pooled, *[machine] * count])
 
     async def _resize(self, row: Row, pool_size: int) -> None:
         await self.registry.update(row.id, pool_size=pool_size)

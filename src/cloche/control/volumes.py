@@ -101,16 +101,25 @@ class Volumes:
                 rows[path] = row = await self.registry.find_made(caller, each.volume)
                 own = {"read_only": bool(each.read_only), "size_mib": row.size_mib}
             elif each.folder is not None and each.volume is None:
-                caller.require("volumes:write" if each.read_only is False else "volumes:read")
-                if team not in map(str.lower, self._host.config.mounts.teams):
-                    hint = "The operator can add it to mounts.teams in config.toml."
-                    raise ForbiddenError(f"the team {team!r} may not mount host folders", hint)
+                self.check_folder(caller, team, each.read_only is not False)
                 found = self._host.folders.check(each.folder, each.read_only is not False)
                 own = {"read_only": found.read_only, "folder": str(found.path)}
             else:
                 raise InvalidArgumentError(f"{text[:200]!r} needs a volume or a folder, not both")
             mounts.append(Mount.model_construct(path=path, **own))
         return Wanted(tuple(mounts), rows)
+
+    def check_folder(self, caller: Caller, team: str, read_only: bool) -> None:
+        caller.require("volumes:read" if read_only else "volumes:write")
+        if team not in map(str.lower, self._host.config.mounts.teams):
+            hint = "The operator can add it to mounts.teams in config.toml."
+            raise ForbiddenError(f"the team {team!r} may not mount host folders", hint)
+
+    def check_inherited(self, caller: Caller, team: str, makeup: Makeup) -> None:
+        """A fork, a snapshot and a template bring their host folders with them."""
+        for each in makeup.mounts:
+            if each.folder:
+                self.check_folder(caller, team, each.read_only)
 
     async def attach(self, sandbox_id: str, wanted: Wanted) -> None:
         """Until the sandbox's row goes."""

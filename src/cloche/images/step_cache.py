@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import time
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,6 +47,14 @@ class StepCache:
         self._folder.mkdir(exist_ok=True)
         os.link(layer, twin := layer.with_suffix(".kept"))
         twin.rename(self._folder / f"{key}.tar")
+
+    def sizes(self) -> Counter[str]:
+        """Bytes, by owner. Slow: for a thread."""
+        found = Counter[str]()
+        for path in self._folder.glob("*.tar"):
+            with contextlib.suppress(FileNotFoundError):
+                found[path.name.rpartition("-")[0]] += path.stat().st_size
+        return found
 
     def trim(self, most_bytes: int, prefix: str = "") -> int:
         """The longest unused go first. Returns the bytes that went. Slow: for a thread."""

@@ -73,6 +73,12 @@ class Commons:
             return Judge(policy, packages, listed)
         return CappedJudge(policy, packages, listed, Judge(ceiling, trusted, listed))
 
+    def judge_of_handlers(self, image_sources: OfAnImage, ceiling: Policy | None) -> Judge:
+        if ceiling is None:
+            return self.dialer.judge
+        above = self.judge(ceiling, OfAnImage(image_sources.trusted))
+        return CappedJudge(self.dialer.judge.policy, [], self._private, above)
+
     def check(self, policy: Policy) -> None:
         """Whether this host can honour it."""
         for key in ("max_connections", "max_mb_per_s"):

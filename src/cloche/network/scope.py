@@ -61,6 +61,7 @@ class Scope:
         """Cuts all that is under way and would not be begun now."""
         self.grant, self.dialer.reach = grant, grant.reach
         self.dialer.judge = self.commons.judge(grant.policy, image_sources, grant.ceiling)
+        self.handlers_dialer.judge = self.commons.judge_of_handlers(image_sources, grant.ceiling)
         self.dialer.most = self.handlers_dialer.most = self.max_connections
         rates = (
             *(each.max_mb_per_s for each in grant.policies),
@@ -74,6 +75,7 @@ class Scope:
                 entry.error = f"it was cut: {refusal}"
                 task.cancel()
         self.dialer.review()
+        self.handlers_dialer.review()
 
     @contextlib.contextmanager
     def logged(

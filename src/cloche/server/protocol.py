@@ -6,6 +6,9 @@ import asyncio
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from cloche.api.responses import encode, problem_of
+from cloche.errors import InvalidArgumentError
+
 _MAX_HEAD_BYTES = 64 << 10
 _HEAD_DEADLINE = 30
 
@@ -29,6 +32,14 @@ class BoundedProtocol(HttpToolsProtocol):
             self.transport.abort()
         elif self._head_bytes:
             self._await_head()
+
+    def send_400_response(self, msg: str) -> None:
+        body = encode(problem_of(InvalidArgumentError("the request is not valid HTTP"), 400))
+        head = b"HTTP/1.1 400 Bad Request\r\ncontent-type: application/problem+json\r\n"
+        self.transport.write(
+            head + b"content-length: %d\r\nconnection: close\r\n\r\n" % len(body) + body
+        )
+        self.transport.close()
 
     def on_headers_complete(self) -> None:
         self._progressed()

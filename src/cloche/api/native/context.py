@@ -122,7 +122,7 @@ def streams(description: str, media_type: str = NDJSON) -> dict[int | str, dict[
     return {200: {"description": description, "content": {media_type: {}}}}
 
 
-def takes_bytes(media_type: str = "application/octet-stream") -> dict[str, Any]:
-    return {
-        "requestBody": {"content": {media_type: {"schema": {"type": "string", "format": "binary"}}}}
-    }
+def takes_bytes(*media_types: str) -> dict[str, Any]:
+    binary = {"schema": {"type": "string", "format": "binary"}}
+    content = dict.fromkeys((*media_types, "application/octet-stream"), binary)
+    return {"requestBody": {"content": content}}

@@ -97,7 +97,9 @@ async def upload_archive(request: Request) -> Response:
     """A tar archive, compressed or not, or an exported snapshot. It serves once, in an hour."""
     await plane(request).oversight.quotas.check_storage(caller(request))
     uploads = plane(request).host.library.uploads
-    return answer({"id": await uploads.receive(caller(request).team_id, request.stream())}, 201)
+    key = await uploads.receive(caller(request).team_id, request.stream())
+    plane(request).oversight.storage.forget(caller(request).team_id)
+    return answer({"id": key}, 201)
 
 
 @router.post("/images/pull", response_class=Response, responses=_EVENTS)

@@ -95,6 +95,7 @@ async def add_ssh_key(
     request: Request, options: SshKeyOptions, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """It may log in to all of the team's sandboxes."""
+    plane(request).oversight.keys.check_authority(caller(request), frozenset(["commands:write"]))
     door, keys = await entrances(request).ssh(), plane(request).ssh_keys
     text, fingerprint = door.identity.describe(options.public_key)
     door.open()

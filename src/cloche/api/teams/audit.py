@@ -22,6 +22,7 @@ OfTheServer = Annotated[bool, Query(description="The log of requests that were n
 class Verification(BaseModel):
     ok: bool
     entries: int
+    first: int | None = Field(description="The id of the oldest that is kept.")
     head: str | None = Field(description="The last hash. Keep it elsewhere, and `expect` it later.")
     problem: str | None
 

@@ -89,7 +89,7 @@ async def get_usage(
         Question(None if all_teams else team, by, of, span, *times),
         plane(request).host.config.rates.currency,
     )
-    await books.bring_up_to_date()
+    await books.bring_up_to_date(asked.team_id)
 
     def described(row: Row) -> dict[str, Any]:
         own = {"team_id": team, "group": row.value, "start": None} | row._asdict()
@@ -118,7 +118,7 @@ async def get_allowance(request: Request) -> Response:
     """The limits of the caller's team and key, and how much of each is used."""
     books, who = oversight(request), caller(request)
     over = books.guard.limits_over(who.team_id, who.key_id)
-    await books.bring_up_to_date()
+    await books.bring_up_to_date(who.team_id)
     costs, found = await books.ledger.costs(dict.fromkeys(over, who.team_id), start_of_month()), {}
     for key, (_, limits) in over.items():
         stored = await books.storage.held(who.team_id, key) >> 20

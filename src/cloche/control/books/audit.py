@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import time
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -67,7 +69,7 @@ class Audit:
     def __init__(self, store: Store, folder: Path, sign: Callable[[bytes], str]) -> None:
         self._store, self._sign = store, sign
         self.spool = Spool(store, folder, "audit", self._fold)
-        self._buckets, self._pruning = Buckets(), asyncio.Lock()
+        self._buckets, self._pruning = Buckets(), defaultdict[str, asyncio.Lock](asyncio.Lock)
         self._left_out: dict[str, int] = {}
 
     def record(
@@ -170,7 +172,7 @@ class Audit:
             after = rows[-1].id
 
     async def verify(self, team_id: str, expect: str | None) -> Verification:
-        async with self._pruning:
+        async with self._pruning[team_id]:
             query = await self.matching(team_id)
 
             def look(connection: sa.Connection) -> tuple[_Ends, int]:
@@ -188,24 +190,31 @@ class Audit:
             walk.result.fail(f"the chain should end with entry {ends.last[0]}, and does not")
         return walk.end()
 
-    async def prune(self, team_id: str, before: float) -> None:
-        def remove(connection: sa.Connection) -> bool:
-            old = sa.select(_TABLE.c.id, _TABLE.c.hash).where(
-                _TABLE.c.team_id == team_id, _TABLE.c.time < before
-            )
-            if rows := connection.execute(
-                old.order_by(_TABLE.c.time, _TABLE.c.id).limit(_BATCH)
-            ).all():
-                (ends := self._ends(connection, team_id)).pruned = rows[-1].id, rows[-1].hash
-                connection.execute(
-                    _TABLE.delete().where(_TABLE.c.team_id == team_id, _TABLE.c.id <= rows[-1].id)
-                )
-                self._keep(connection, team_id, ends)
-            return len(rows) == _BATCH
+    async def prune(self, team_id: str, days: float) -> None:
+        """Only what is sound goes, or a forged time could have any entry removed."""
+        before, last = time.time() - days * 86_400, None
 
-        async with self._pruning:
-            while await self._store.write(remove):
-                pass
+        def remove(connection: sa.Connection) -> int | None:
+            ends, ours = self._ends(connection, team_id), _TABLE.c.team_id == team_id
+            walk, oldest = (
+                Walk(None, ends.pruned),
+                sa.select(_TABLE).where(ours).order_by(_TABLE.c.id),
+            )
+            with connection.execute(oldest.limit(_BATCH)) as rows:
+                for row in itertools.takewhile(lambda each: each.time < before, rows):
+                    walk.take(row._asdict())
+            if not (walk.last and walk.result.entries and walk.result.ok):
+                return None
+            connection.execute(_TABLE.delete().where(ours, _TABLE.c.id <= walk.last[0]))
+            self._keep(connection, team_id, replace(ends, pruned=walk.last))
+            return walk.last[0]
+
+        async with self._pruning[team_id]:
+            while reached := await self._store.write(remove):
+                last = reached
+        if last:
+            detail = f"up to entry {last}, after {days:g} days"
+            self.record(team_id, "audit_pruned", actor="server", detail=detail)
 
 
 def _walk_over(walk: Walk, rows: list[Row]) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -15,6 +16,7 @@ from cloche.control.books.marks import mark, set_mark
 from cloche.control.books.owners import Owner
 from cloche.control.store import Store
 from cloche.host.host import Host
+from cloche.system.storage import share_of_disk
 from cloche.system.threads import in_thread
 
 _FRESH, _MARK = 5, "storage"
@@ -26,7 +28,7 @@ class _Kept:
     owner: Owner
     sandbox_id: str | None
     created: float
-    size: int
+    size: int = 0
 
 
 class Storage:
@@ -38,34 +40,28 @@ class Storage:
 
     async def _measure(self, **which: str) -> list[_Kept]:
         """An image counts once in a team, whatever names it has."""
-        found: dict[object, tuple[Owner, str | None, float, Callable[[str], int], str]] = {}
+        host, found = self._host, dict[object, tuple[_Kept, Callable[[], int]]]()
         for table in _TABLES:
-            names = [
-                "id",
-                "team_id",
-                "key_id",
-                "created",
-                *["image_digest"] * (table is schema.images),
-            ]
-            for row in await self._store.read(
-                sa.select(*(table.c[it] for it in names)).filter_by(**which)
-            ):
+            is_image = table is schema.images
+            names = ["id", "team_id", "key_id", "created", *["image_digest"] * is_image]
+            for row in await self._store.read(sa.select(*table.c[tuple(names)]).filter_by(**which)):
                 owner = self._owners.get(row.id) or Owner(row.team_id, row.key_id)
-                box = row.id if table is schema.sandboxes else None
-                if table is not schema.images:
-                    found[row.id] = owner, box, row.created, self._host.disk_bytes, row.id
-                else:
-                    image = row.image_digest
-                    found[row.team_id, image] = (
-                        owner,
-                        None,
-                        row.created,
-                        self._host.shelf.size,
-                        image,
-                    )
-        return await in_thread(
-            lambda: [_Kept(o, b, c, size(key)) for o, b, c, size, key in found.values()]
-        )
+                kept = _Kept(owner, row.id if table is schema.sandboxes else None, row.created)
+                size, key = (
+                    (host.shelf.size, row.image_digest) if is_image else (host.disk_bytes, row.id)
+                )
+                found[row.team_id, key] = kept, partial(size, key)
+        uploads = host.library.uploads.folders()
+
+        def measure() -> list[_Kept]:
+            loose = host.library.cache.sizes()
+            for team, folder in uploads:
+                loose[team] += share_of_disk(folder)
+            teams = [_Kept(Owner(team, None), None, 0, size) for team, size in loose.items()]
+            teams = [each for each in teams if which.get("team_id") in (None, each.owner.team_id)]
+            return [*teams, *(replace(kept, size=size()) for kept, size in found.values())]
+
+        return await in_thread(measure)
 
     async def held(self, team_id: str, holder_id: str, doubt_from: float = float("inf")) -> int:
         """Bytes, as of a few seconds ago. An amount of `doubt_from` or more is measured again."""

@@ -71,7 +71,7 @@ class Credential:
     def check(self) -> None:
         if not self.is_live:
             how = "has been revoked" if self.revoked_at else "has expired"
-            hint = "Sign in again." if self.kind in ("login", "session") else "Ask for another."
+            hint = "Get another. After `cloche login`, run that again, or `cloche logout`."
             raise AuthenticationError(f"the {self.kind} {how}", hint)
 
     def columns(self) -> dict[str, Any]:

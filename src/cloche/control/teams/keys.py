@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import math
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -60,7 +61,9 @@ class Keys:
         ours = [each for each in self._all.where(team_id=team_id, kind="key") if each.name in given]
         await self._all.end([each for each in ours if each.sha256 not in digests], for_good=True)
         for secret, name in wanted.items():
-            if not self._all.with_secret(secret):
+            if not (
+                self._all.with_secret(secret) or re.match("cloche_(token|login|session)_", secret)
+            ):
                 await self._all.issue(Credential(team_id=team_id, name=name), secret)
 
     def listed(self, caller: Caller, sandbox_id: str | None = None) -> list[Credential]:
@@ -80,8 +83,9 @@ class Keys:
         own = self._all.by_id.get(caller.credential_id or "")
         return min(seconds, own.ends - time.time() if own else math.inf)
 
-    def _check_authority(self, caller: Caller, over: Credential) -> None:
-        if beyond := over.actions - caller.actions:
+    def check_authority(self, caller: Caller, over: frozenset[str]) -> None:
+        """For making, changing or revoking a key with those actions."""
+        if beyond := over - caller.actions:
             raise ForbiddenError(f"that key has {min(beyond)}, which you don't have yourself")
         if (own := self._all.by_id.get(caller.key_id or "")) and own.limits != NO_LIMITS:
             raise ForbiddenError("a key with limits can't make, change or revoke keys")
@@ -100,7 +104,7 @@ class Keys:
             limits=options.limits or NO_LIMITS,
             expires_at=options.expires_in and time.time() + options.expires_in,
         )
-        self._check_authority(caller, draft)
+        self.check_authority(caller, draft.actions)
         return await self._issue(caller, draft, key, options, MAX_KEYS)
 
     async def create_token(
@@ -138,7 +142,7 @@ class Keys:
 
     async def set_limits(self, caller: Caller, reference: str, changes: Limits) -> Credential:
         async with self._changing:
-            self._check_authority(caller, found := self.find(caller, reference))
+            self.check_authority(caller, (found := self.find(caller, reference)).actions)
             if found.kind != "key":
                 raise InvalidArgumentError(f"a {found.kind} has only its team's limits")
             await self._all.save(found := replace(found, limits=merged(found.limits, changes)))
@@ -148,7 +152,7 @@ class Keys:
         async with self._changing:
             found = self.find(caller, reference, sandbox_id)
             if not sandbox_id:
-                self._check_authority(caller, found)
+                self.check_authority(caller, found.actions)
             if found.kind == "key" and found.name in (FROM_FILE, FROM_VARIABLE):
                 hint = "Remove the file or the variable of that name, and restart the server."
                 raise InvalidArgumentError(f"{found.name} is the server's own key", hint)

@@ -44,11 +44,16 @@ class Quotas:
 
     def check(self, owner: Owner, ids: Collection[str], size: Size, *, alone: bool = False) -> None:
         """With `alone`, as if nothing else ran."""
+        self._check(owner, [size] * len(ids), None if alone else ids)
+
+    def _check(
+        self, owner: Owner, sizes: Collection[Size], beside_all_but: Collection[str] | None
+    ) -> None:
         self._spending.check(owner)
-        asked = _amounts([size] * len(ids))
+        asked, ids = _amounts(sizes), beside_all_but
         for key, (who, limits) in self._guard.limits_over(*owner.holders).items():
             bounds = {name: most for name in _WORDS if (most := getattr(limits, name)) is not None}
-            held = self.held(key, ids) if bounds and not alone else _amounts([])
+            held = self.held(key, ids) if bounds and ids is not None else _amounts([])
             for name, most in bounds.items():
                 if held[name] + asked[name] > most:
                     message = f"{who} may have {most} {_WORDS[name]}, and this would make it"
@@ -66,6 +71,10 @@ class Quotas:
         finally:
             for each in ids:
                 self._starting.pop(each, None)
+
+    def check_pool(self, caller: Caller, sizes: Collection[Size]) -> None:
+        """All of a team's pools together may hold as much again as it may run."""
+        self._check(Owner(caller.team_id, caller.key_id), sizes, None)
 
     async def check_storage(self, caller: Caller, *, adds_much: bool = True) -> None:
         """How much it will take is not known, so it is refused only once the limit is reached."""

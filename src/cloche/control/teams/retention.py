@@ -39,7 +39,7 @@ class Sweeper:
     async def sweep(self, team_id: str) -> None:
         team, usual, now = self._teams.by_id.get(team_id), self._host.config.retention, time.time()
         kept = team.retention if team else Retention()
-        await self._audit.prune(team_id, now - DAY * (kept.audit_days or usual.audit_days))
+        await self._audit.prune(team_id, kept.audit_days or usual.audit_days)
         await self._ledger.prune(team_id, now - DAY * (kept.usage_days or usual.usage_days))
         if kept.snapshot_days:
             table = schema.snapshots

@@ -50,6 +50,10 @@ class Uploads:
         self._waiting[owner, key] = self.tasks.spawn(self._expire(owner, key))
         return key
 
+    def folders(self) -> list[tuple[str, Path]]:
+        """Of those that wait, with their owners."""
+        return [(owner, self._scratch / key) for owner, key in self._waiting]
+
     async def _expire(self, owner: str, key: str) -> None:
         await asyncio.sleep(KEPT_SECONDS)
         del self._waiting[owner, key]

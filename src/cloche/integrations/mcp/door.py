@@ -21,7 +21,11 @@ class McpDoor:
         """Precondition: the scope has the `caller`, and its `key` or None for the operator."""
         settings = Settings.from_query(scope["query_string"].decode(errors="replace"))
         endpoint = Endpoint(
-            "http://cloche", scope["key"], socket=self._socket, team=scope["caller"].team_id
+            "http://cloche",
+            scope["key"],
+            socket=self._socket,
+            team=scope["caller"].team_id,
+            holders_address=scope["visit"].address,
         )
         server = await asyncio.to_thread(importlib.import_module, f"{__package__}.server")
         workspace = Workspace(AsyncConnection(endpoint), settings)

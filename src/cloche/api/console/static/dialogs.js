@@ -35,12 +35,20 @@ export function form(content, buttons, submit) {
 export function ask(title, content, verb, submit, { danger, cancel = true } = {}) {
   return new Promise((resolve) => {
     const main = h(danger ? "button.danger" : "button.primary", { type: "submit" }, verb);
-    const buttons = h("div.row.end", cancel && button("Cancel", () => dialog.close()), main);
+    const buttons = h("div.row.end", cancel && button("Close", () => dialog.close()), main);
     const body = form([h("h2", title), content], buttons, async (values) => {
-      resolve((await submit(values)) ?? true);
-      dialog.close();
+      try {
+        resolve((await submit(values)) ?? true);
+        dialog.close();
+      } catch (error) {
+        if (dialog.open) throw error;
+        toast(complaint(error));
+        resolve();
+      }
     });
-    const dialog = h("dialog", { "aria-label": title, onclose: () => (resolve(), dialog.remove()) }, body);
+    // What has been sent can't be taken back, so its result is still given.
+    const onclose = () => (main.ariaDisabled || resolve(), dialog.remove());
+    const dialog = h("dialog", { "aria-label": title, onclose }, body);
     document.body.append(dialog);
     dialog.showModal();
   });

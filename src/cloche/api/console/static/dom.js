@@ -9,7 +9,9 @@ function fill(element, attributes, children) {
   return element;
 }
 
-const shown = (children) => children.flat(Infinity).filter((it) => it || it === 0);
+// A browser takes minutes to lay out a letter with thousands of accents.
+const tamed = (it) => (typeof it === "string" ? it.replace(/(\p{M}{8})\p{M}+/gu, "$1") : it);
+const shown = (children) => children.flat(Infinity).filter((it) => it || it === 0).map(tamed);
 
 function split(words, rest) {
   const [tag, ...classes] = words.split(".");

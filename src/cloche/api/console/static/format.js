@@ -1,6 +1,7 @@
 // Numbers and times as people read them.
 
 export const number = (value, digits = 2) => value.toLocaleString("en", { maximumFractionDigits: digits });
+export const fine = (value) => (value < 1 ? value.toLocaleString("en", { maximumSignificantDigits: 2 }) : number(value));
 export const percent = (cores) => `${number(cores * 100, 0)}%`;
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const command = (cmd) => (Array.isArray(cmd) ? cmd.join(" ") : cmd);

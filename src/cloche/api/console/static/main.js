@@ -3,14 +3,14 @@
 import { get, hasSession, may, post, redeem, session, signOut } from "./api.js";
 import { draw, h, icon } from "./dom.js";
 import { sentence } from "./format.js";
-import { button, choice, complaint, empty } from "./parts.js";
+import { button, choice, complaint, empty, toast } from "./parts.js";
 import audit from "./pages/audit.js";
 import images from "./pages/images.js";
 import keys from "./pages/keys.js";
 import sandbox from "./pages/sandbox.js";
 import sandboxes from "./pages/sandboxes.js";
 import secrets from "./pages/secrets.js";
-import { approval, brand, signIn, takeNextPage } from "./pages/signin.js";
+import { approval, brand, explained, signIn, takeNextPage } from "./pages/signin.js";
 import snapshots from "./pages/snapshots.js";
 import teams from "./pages/teams.js";
 import usage from "./pages/usage.js";
@@ -92,6 +92,7 @@ async function start() {
   }
   session.onWarning = (text) => Object.assign(banner, { hidden: !text, textContent: text && `${sentence(text)}.` });
   draw(app, frame(session.me));
+  if (trouble) toast(complaint(explained(trouble)));
   addEventListener("hashchange", route);
   route();
 }

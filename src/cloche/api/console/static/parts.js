@@ -84,10 +84,15 @@ export function live(signal, render, seconds = 0) {
   element.refresh = async () => {
     const turn = ++latest;
     clearTimeout(timer);
-    const content = await render().catch(complaint);
+    let pause = seconds;
+    // Each failure is in the audit log, and what has gone does not come back.
+    const content = await render().catch((error) => {
+      pause = [403, 404].includes(error.status) ? 0 : seconds * 5;
+      return complaint(error);
+    });
     if (turn !== latest || signal.aborted) return;
     draw(element, content);
-    if (seconds) timer = setTimeout(tick, seconds * 1000);
+    if (pause) timer = setTimeout(tick, pause * 1000);
   };
   function tick() {
     const isBusy = document.hidden || element.contains(getSelection().anchorNode) && !getSelection().isCollapsed;

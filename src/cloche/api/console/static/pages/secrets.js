@@ -13,7 +13,10 @@ export default function (signal) {
       value(),
       field("Hosts", "hosts", { required: true, placeholder: "api.example.com", help: "It is sent to these alone." }),
     ];
-    return ask("New secret", fields, "Save", (given) => save(given.name, { values: [given.value], hosts: words(given.hosts) }));
+    return ask("New secret", fields, "Save", async ({ name, value, hosts }) => {
+      if ((await all("secrets")).some((it) => it.name === name)) throw new Error(`there is already a secret named ${name}`);
+      await save(name, { values: [value], hosts: words(hosts) });
+    });
   }
   const rotate = ({ name }) => ask(`Replace the value of ${name}`, value(), "Save", (given) => save(name, { values: [given.value] }));
   const columns = {

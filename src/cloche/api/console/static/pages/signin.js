@@ -14,6 +14,9 @@ const OTHERWISE = { message: "The sign-on did not succeed.", hint: "Try again." 
 
 export const brand = () => h("div.brand", h("img", { src: "icon.svg", alt: "", width: 26, height: 26 }), "Cloche");
 
+// It is an error, or a code from the address.
+export const explained = (it) => (typeof it !== "string" ? it : Object.hasOwn(TROUBLES, it) ? TROUBLES[it] : OTHERWISE);
+
 export function takeNextPage() {
   const next = sessionStorage.getItem(NEXT);
   sessionStorage.removeItem(NEXT);
@@ -28,12 +31,11 @@ export async function signIn(trouble) {
     await redeem((await call("POST", "console/tickets", { key })).ticket);
     location.reload();
   });
-  const error = typeof trouble === "string" ? (Object.hasOwn(TROUBLES, trouble) ? TROUBLES[trouble] : OTHERWISE) : trouble;
   return h(
     "main.card.door.stack",
     brand(),
     h("h1", "Sign in"),
-    error && complaint(error),
+    trouble && complaint(explained(trouble)),
     url && h("a.button.primary", { href: url, onclick }, "Continue with single sign-on"),
     withKey,
     h("p.quiet", "Or run ", h("code", "cloche console"), " in a terminal."),

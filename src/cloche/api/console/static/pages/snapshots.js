@@ -46,7 +46,7 @@ async function showDiff(signal, place, box, snapshot) {
 function tree(signal, current) {
   const diff = h("div");
   function snapshotRow(node) {
-    const [box, name] = [current ?? node.parent, node.name ?? node.id];
+    const [box, name] = [node.parent ?? current, node.name ?? node.id];
     const what = "All that it has done since is lost, unless it has a later snapshot.";
     const go = () => post(`sandboxes/${box.id}/rewind`, { snapshot: node.id });
     const rewind = async () => (await confirm(`Rewind ${box.name ?? box.id} to ${name}?`, what, "Rewind", go)) && (draw(diff), toast("It has gone back"));

@@ -3,7 +3,7 @@
 import { all, download, get } from "../api.js";
 import { chart } from "../charts.js";
 import { h } from "../dom.js";
-import { bytes, duration, mib, money, number } from "../format.js";
+import { bytes, duration, fine, mib, money, number } from "../format.js";
 import { button, card, choice, empty, heading, live, named, table, tile } from "../parts.js";
 
 const [HOUR, DAY, FETCHED, SHOWN] = [3600, 86400, 5000, 100];
@@ -47,7 +47,7 @@ export default function (signal) {
         one("Cost", (it) => it.cost, (it) => money(it, allowance.rates.currency)),
         one("Active CPU", (it) => it.cpu_seconds, duration, { looks: ".second" })),
       h("div.columns",
-        one("Memory, in GiB-hours", (it) => it.memory_gib_hours, (it) => number(it, 4), { looks: ".second" }),
+        one("Memory, in GiB-hours", (it) => it.memory_gib_hours, fine, { looks: ".second" }),
         one("Traffic", (it) => it.bytes_in + it.bytes_out, bytes, { base: 2, least: 1024 })),
     ];
   });
@@ -60,8 +60,8 @@ export default function (signal) {
       Name: (it) => named(it.name ?? it.group, it.name && it.group),
       "Active CPU": (it) => duration(it.cpu_seconds),
       Running: (it) => duration(it.running_seconds),
-      "Memory, GiB-h": (it) => number(it.memory_gib_hours, 4),
-      "Storage, GiB-h": (it) => number(it.storage_gib_hours, 4),
+      "Memory, GiB-h": (it) => fine(it.memory_gib_hours),
+      "Storage, GiB-h": (it) => fine(it.storage_gib_hours),
       In: (it) => bytes(it.bytes_in),
       Out: (it) => bytes(it.bytes_out),
       Cost: (it) => money(it.cost, it.currency),

@@ -4,7 +4,7 @@ import { draw, h, icon } from "../dom.js";
 import { bytes } from "../format.js";
 import { actions, button, card, complaint, empty, live, table, toast, when } from "../parts.js";
 
-const [MOST_SHOWN, MOST_LISTED] = [1 << 20, 2000];
+const [MOST_SHOWN, MOST_LINES, MOST_LISTED] = [1 << 20, 20000, 2000];
 const PICTURES = { png: "png", jpg: "jpeg", jpeg: "jpeg", gif: "gif", webp: "webp" };
 
 // A guest can make a file as long as it likes, whatever size it had claimed.
@@ -23,7 +23,9 @@ async function view(data, name) {
   }
   const text = await data.slice(0, MOST_SHOWN).text();
   if (text.includes("\0") || !text) return empty("file", text ? "This is not text" : "This file is empty", "You can download it.");
-  return [h("pre.output", { tabindex: 0 }, text), data.size > MOST_SHOWN && h("p.quiet.padded", "Only its first MiB is shown.")];
+  const first = text.split("\n", MOST_LINES).join("\n");
+  const isCut = data.size > MOST_SHOWN || first.length < text.length;
+  return [h("pre.output", { tabindex: 0 }, first), isCut && h("p.quiet.padded", "Only its beginning is shown.")];
 }
 
 export default function (signal, box, path) {
@@ -61,8 +63,10 @@ export default function (signal, box, path) {
     return [table(entries, columns, empty("folder", "This folder is empty", "Upload files here, or copy them from a terminal.", `cloche cp FILE ${box.name ?? box.id}:`)), more];
   });
   async function upload({ target }) {
+    const into = folder;
     for (const content of [...target.files]) {
-      await request("PUT", `${path}/files/content`, { query: { path: `${folder}/${content.name}` }, content })
+      toast(`Uploading ${content.name}`);
+      await request("PUT", `${path}/files/content`, { query: { path: `${into}/${content.name}` }, content })
         .then(() => toast(`Uploaded ${content.name}`), (error) => toast(complaint(error)));
     }
     target.value = "";

@@ -33,7 +33,8 @@ async function follow(output, path, process, signal) {
       append(output, h(event.stream === "stderr" ? "span.bad" : "span", decoders[event.stream].decode(data, { stream: true }).replace(ESCAPES, "")));
     }
     if (now.state !== "running") return append(output, h("div.quiet", `[${now.end_reason ?? now.state}${now.exit_code == null ? "" : `, code ${now.exit_code}`}]`));
-    await new Promise((resolve) => setTimeout(resolve, 1000));
+    do await new Promise((resolve) => setTimeout(resolve, 1500));
+    while (document.hidden);
   }
 }
 
