@@ -62,7 +62,7 @@ def test_what_cannot_be_done_to_a_page_is_explained(form):
     with pytest.raises(PageError, match="ERR_CONNECTION_REFUSED"):
         form.goto("localhost:8001")
     with pytest.raises(LimitError, match="400,000 values"):
-        form.evaluate("Array(500000).fill(0)")
+        form.evaluate("Array(500000).fill(0)", timeout=SLOW)
     assert form.goto(f"{SITE}/inert").title == "Inert"
     assert form.goto(f"{SITE}/nowhere").status == 404
     with pytest.raises(PageError, match=r"ERR_NAME_NOT_RESOLVED.*cloche net explain"):

@@ -14,7 +14,8 @@ from cloche.host.process import Process
 from cloche.host.sandbox import Sandbox
 from cloche.host.services import how_it_ended
 
-# One that ends well may have handed its work to a program that was running.
+# One that ends well may have handed its work to a program that was running. The longer that took,
+# the slower the machine, and the longer the window may take.
 _POLL, _AFTER_ITS_END, _NOT_FOUND = 0.05, 1, 127
 
 
@@ -28,7 +29,8 @@ async def launch(
 
     known = await windows()
     spec = replace(spec, env={"DISPLAY": ":0"} | spec.env)
-    process, give_up = await sandbox.commands.start(process_id, spec), time.monotonic() + wait
+    process = await sandbox.commands.start(process_id, spec)
+    give_up = (began := time.monotonic()) + wait
     while time.monotonic() < give_up:
         await asyncio.sleep(_POLL)
         before, known = known, await windows()
@@ -40,5 +42,6 @@ async def launch(
                 cause, last_words = await how_it_ended(process)
                 message = f"the program opened no window: {cause}. {last_words}".strip()
                 raise kind(message, "Check the command, and install what it lacks.")
-            give_up = min(give_up, time.monotonic() + _AFTER_ITS_END)
+            now = time.monotonic()
+            give_up = min(give_up, now + max(_AFTER_ITS_END, 2 * (now - began)))
     return process, None
