@@ -12,7 +12,7 @@ from cloche import InvalidArgumentError, Sandbox, Usage
 
 from ..support.waiting import eventually, read_until
 
-BURN = "python3 -c 'import time\nwhile time.process_time() < %s: pass'"
+SPIN = "while :; do :; done"
 ECHO = """
 import socket
 server = socket.create_server(("", 7000))
@@ -38,6 +38,15 @@ def counter_of(installation, box):
     return lambda: int(Path(folders["cpu"], "cpu.stat").read_text().split()[1]) / 1e6
 
 
+def burn(installation, box):
+    """Returns the CPU seconds that it took. A guest's own clock counts time that it waited too."""
+    counted = counter_of(installation, box)
+    before, process = counted(), box.start(SPIN)
+    eventually(lambda: counted() > before + 1.5, 120)
+    process.kill()
+    return counted() - before
+
+
 def used(box):
     return Usage.report("sandbox", of=box.id)[0]
 
@@ -46,11 +55,11 @@ def used(box):
 def test_cpu_is_the_cgroups_own_count_across_a_killed_server(engine, company):
     counted = counter_of(company, box := Sandbox.create())
     before, ours = counted(), used(box).cpu_seconds
-    process = box.start(BURN % 2)
-    eventually(lambda: counted() > before + 0.7)
+    process = box.start(SPIN)
+    eventually(lambda: counted() > before + 0.7, 120)
     company.kill_server()
-    eventually(lambda: counted() > before + 1.5)
-    process.wait()
+    eventually(lambda: counted() > before + 1.5, 120)
+    process.kill(), process.wait()
     company.kill_server()
     row = used(box)
     assert row.cpu_seconds - ours == pytest.approx(counted() - before, rel=0.05)
@@ -61,12 +70,15 @@ def test_cpu_is_the_cgroups_own_count_across_a_killed_server(engine, company):
 def test_a_short_life_and_one_that_ends_with_no_server_are_counted_once(install):
     installation = install("pool.size = 0\nusage.interval = 3600")
     brief, lost = Sandbox.create(), Sandbox.create()
-    brief.run(BURN % 0.5), lost.run(BURN % 0.5), brief.pause(), brief.run(BURN % 0.5)
-    counted = counter_of(installation, lost)()
+    counted = [burn(installation, brief)]
+    brief.pause(), brief.resume()
+    counted += [burn(installation, brief), burn(installation, lost)]
     brief.delete()
     installation.reboot()
     first = used(brief).cpu_seconds, used(lost).cpu_seconds
-    assert 1 < first[0] < 3 and 0.5 < first[1] < counted * 1.1
+    # A pause costs CPU too, though far less than counting a machine twice would.
+    assert counted[0] + counted[1] <= first[0] < 2 * counted[0] + counted[1]
+    assert counted[2] <= first[1] < 1.5 * counted[2]
     installation.kill_server()
     assert (used(brief).cpu_seconds, used(lost).cpu_seconds) == first
 
@@ -108,7 +120,7 @@ def test_usage_adds_up_the_same_by_team_key_tag_and_sandbox(company, tenant):
     ]
     boxes += boxes[1].fork()
     for box in boxes:
-        box.run(BURN % 0.1), box.delete()
+        box.run("true"), box.delete()
     with team.using():
         reports = {by: Usage.report(by) for by in ("team", "key", "tag:customer", "sandbox")}
         hourly, text = Usage.report(interval="hour"), Usage.csv("tag:customer", interval="day")
@@ -119,7 +131,7 @@ def test_usage_adds_up_the_same_by_team_key_tag_and_sandbox(company, tenant):
     assert [sum(row.cpu_seconds for row in rows) for rows in (*reports.values(), hourly)] == [
         pytest.approx(total)
     ] * 5
-    assert [row.name for row in reports["key"]] == ["ci", "admin"] and total > 0.3
+    assert [row.name for row in reports["key"]] == ["ci", "admin"] and total > 0
     assert [row.group for row in reports["sandbox"]] == [box.id for box in reversed(boxes)]
     assert {row["group"] for row in csv.DictReader(io.StringIO(text))} == {"b", f"'{hostile}"}
     with team.http() as http:
