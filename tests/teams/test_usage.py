@@ -51,10 +51,9 @@ def used(box):
     return Usage.report("sandbox", of=box.id)[0]
 
 
-@pytest.mark.core
 def test_cpu_is_the_cgroups_own_count_across_a_killed_server(engine, company):
     counted = counter_of(company, box := Sandbox.create())
-    before, ours = counted(), used(box).cpu_seconds
+    began, before, ours = time.time(), counted(), used(box).cpu_seconds
     process = box.start(SPIN)
     eventually(lambda: counted() > before + 0.7, 120)
     company.kill_server()
@@ -63,7 +62,7 @@ def test_cpu_is_the_cgroups_own_count_across_a_killed_server(engine, company):
     company.kill_server()
     row = used(box)
     assert row.cpu_seconds - ours == pytest.approx(counted() - before, rel=0.05)
-    assert row.running_seconds == pytest.approx(time.time() - box.created, rel=0.1, abs=1.5)
+    assert row.running_seconds == pytest.approx(time.time() - began, rel=0.1, abs=1.5)
     assert row.cpu_seconds < row.cost < row.cpu_seconds * 1.01
 
 
