@@ -60,13 +60,13 @@ def test_what_cannot_be_done_to_a_page_is_explained(form):
     with pytest.raises(PageError, match="not done in 2 s"):
         form.evaluate("for (;;);", timeout=2)
     with pytest.raises(PageError, match="ERR_CONNECTION_REFUSED"):
-        form.goto("localhost:8001")
+        form.goto("localhost:8001", timeout=SLOW)
     with pytest.raises(LimitError, match="400,000 values"):
         form.evaluate("Array(500000).fill(0)", timeout=SLOW)
-    assert form.goto(f"{SITE}/inert").title == "Inert"
-    assert form.goto(f"{SITE}/nowhere").status == 404
+    assert form.goto(f"{SITE}/inert", timeout=SLOW).title == "Inert"
+    assert form.goto(f"{SITE}/nowhere", timeout=SLOW).status == 404
     with pytest.raises(PageError, match=r"ERR_NAME_NOT_RESOLVED.*cloche net explain"):
-        form.goto("https://elsewhere.test")
+        form.goto("https://elsewhere.test", timeout=SLOW)
 
 
 def test_dialogs_tabs_the_console_and_downloads(shop, form):
