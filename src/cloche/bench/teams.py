@@ -131,11 +131,8 @@ async def _fill(folder: Path) -> None:
         for first in range(0, _ROWS, _BATCH):
             postings = Postings(Config().rates, lambda key: key)
             for number in range(first, first + _BATCH):
-                key, box = f"key-{number % 20}", new_id("sb")
-                owner, moment = (
-                    Owner(team, key, None, {"customer": key}),
-                    began + number / _ROWS * _DAYS * DAY,
-                )
+                key, moment = f"key-{number % 20}", began + number / _ROWS * _DAYS * DAY
+                owner, box = Owner(team, key, None, {"customer": key}), new_id("sb", moment)
                 postings.add(owner, box, moment, cpu_seconds=1)
                 books.audit.record(
                     team,
@@ -166,6 +163,10 @@ def pages(samples: int) -> Iterator[Row]:
         "usage by sandbox, on the first day": (
             "usage",
             month | {"by": "sandbox", "until": month["since"] + 1},
+        ),
+        "usage by sandbox, on a day with none": (
+            "usage",
+            {"by": "sandbox", "since": time.time() + DAY},
         ),
         "the audit log": ("audit", {}),
         "the audit log, its oldest part": ("audit", {"cursor": 500}),

@@ -16,8 +16,9 @@ def _encode(number: int) -> str:
     return "".join(_DIGITS[number >> shift & 31] for shift in range(85, -1, -5))
 
 
-def new_id(kind: str) -> str:
-    return kind + _encode(time.time_ns() // 1_000_000 << 45 | secrets.randbits(45))
+def new_id(kind: str, moment: float | None = None) -> str:
+    milliseconds = time.time_ns() // 1_000_000 if moment is None else int(moment * 1000)
+    return kind + _encode(milliseconds << 45 | secrets.randbits(45))
 
 
 def process_id(request_key: str | None) -> str:

@@ -320,7 +320,6 @@ audit = sa.Table(
         sa.Index(None, "team_id", name, "id")
         for name in ("actor", "operation", "target", "outcome")
     ),
-    sqlite_with_rowid=False,
 )
 
 

@@ -26,6 +26,7 @@ from cloche.system.threads import in_thread
 Outcome = Literal["ok", "refused", "failed"]
 NO_TEAM = ""
 _TABLE, _BATCH, _MAX_TEXT = schema.audit, 2000, 1000
+_RAREST_FIRST = ("target", "outcome", "actor", "operation")
 # Refusals that cost their sender nothing, a minute: of one source, and of all.
 _OF_ONE, _OF_ALL = 60, 600
 
@@ -152,7 +153,11 @@ class Audit:
     ) -> sa.Select[tuple[object, ...]]:
         await self.spool.flush()
         given = {name: value for name, value in equal.items() if value is not None}
-        query = sa.select(_TABLE).filter_by(team_id=team_id, **given)
+        query = sa.select(_TABLE).filter_by(team_id=team_id)
+        # Only the filter that is likely to match least is left fit for an index.
+        by_rarity = sorted(given, key=lambda name: (given[name] == "ok", _RAREST_FIRST.index(name)))
+        for place, name in enumerate(by_rarity):
+            query = query.where((_TABLE.c[name] + "" if place else _TABLE.c[name]) == given[name])
         if since is not None:
             query = query.where(_TABLE.c.id >= await self._first_from(team_id, since))
         if until is not None:

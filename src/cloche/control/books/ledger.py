@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,12 +15,14 @@ from sqlalchemy.dialects.sqlite import insert
 from cloche.config.sharing import RateCard
 from cloche.control import schema
 from cloche.control.books.owners import Owner
+from cloche.control.ids import new_id
 from cloche.control.store import Row, Store
 from cloche.errors import InvalidArgumentError
 
 HOUR, DAY = 3600, 86_400
 BY_THE_HOUR = ("team", "key")
 _TABLE, _SUMMED, _HOURS_A_MONTH, _BATCH = schema.usage, schema.AMOUNTS_AND_COST, 730, 5000
+_FEW = 10_000
 _KEY = ("span", "dimension", "team_id", "value", "start")
 _NEW = insert(_TABLE)
 _ADD = _NEW.on_conflict_do_update(
@@ -93,10 +96,19 @@ class Ledger:
         order += [columns.start] * bool(asked.interval)
         sums = (sa.func.sum(columns[name]).label(name) for name in _SUMMED)
         query = sa.select(*order, sa.func.max(columns.name).label("name"), *sums)
-        # "+ 0" keeps SQLite off the index by time, which would have it read and sort all of that.
-        start = columns.start + 0
-        query = query.where(start > asked.since - span, start < asked.until)
-        equal = {"span": span, "dimension": asked.by, "team_id": asked.team_id, "value": asked.of}
+        # "+ 0" keeps SQLite off an index. By time, it must read and sort all that is in the range.
+        # By group it can stop at the page's end, but passes over all that is of other times.
+        is_few = await self._has_few(asked, span)
+        start, spans = (
+            columns.start if is_few else columns.start + 0,
+            columns.span + 0 if is_few else columns.span,
+        )
+        query = query.where(spans == span, start > asked.since - span, start < asked.until)
+        if asked.by == "sandbox":
+            query = query.where(
+                columns.value < new_id("sb", min(asked.until, time.time()) + 2 * DAY)
+            )
+        equal = {"dimension": asked.by, "team_id": asked.team_id, "value": asked.of}
         query = query.filter_by(**{name: it for name, it in equal.items() if it is not None})
         if cursor:
             query = query.where(
@@ -108,6 +120,15 @@ class Ledger:
             json.dumps(rows[limit - 1][: len(order)]).encode().hex() if len(rows) > limit else None
         )
         return rows[:limit], last
+
+    async def _has_few(self, asked: Question, span: int) -> bool:
+        if not asked.team_id or asked.of is not None or asked.by in BY_THE_HOUR:
+            return False
+        start = _TABLE.c.start
+        within = sa.select(start).where(start > asked.since - span, start < asked.until)
+        return not await self._store.read(
+            within.filter_by(team_id=asked.team_id).offset(_FEW).limit(1)
+        )
 
     async def costs(self, holders: Mapping[str, str], since: float) -> dict[str, float]:
         """Of teams and keys, which are given by id with their team's."""

@@ -85,7 +85,6 @@ def upgrade() -> None:
         *_columns(sa.Integer, "status"),
         *_columns(sa.String, "actor_id actor address operation target detail outcome code"),
         *_columns(sa.String, "request_id previous hash"),
-        sqlite_with_rowid=False,
     )
     _index("audit", "team_id", "time")
     for name in ("actor", "operation", "target", "outcome"):
