@@ -45,6 +45,8 @@ def run_shell(program, folder):
     subprocess.run(command, cwd=work, env=env, stdin=subprocess.DEVNULL, check=True)
 
 
+@pytest.mark.slow
+@pytest.mark.always
 @pytest.mark.parametrize("program", programs("python"))
 def test_python_examples_run(private, tmp_path, program):
     run_python(program, tmp_path)
@@ -57,6 +59,8 @@ def test_python_examples_for_microvms_run(microvm, tmp_path, program):
     run_python(program, tmp_path)
 
 
+@pytest.mark.slow
+@pytest.mark.always
 @pytest.mark.parametrize("program", programs("sh"))
 def test_shell_examples_run(private, tmp_path, program):
     run_shell(program, tmp_path)

@@ -20,6 +20,7 @@ from ..support.teams import client
 from ..tools.conftest import SCRIPTED
 from .provider import sign_on
 
+pytestmark = [pytest.mark.slow, pytest.mark.always]
 HOSTILE = "<img src=x onerror=alert(1)>"
 expect.set_options(timeout=60_000)
 
