@@ -54,6 +54,11 @@ def test_a_retried_request_acts_once(http, box):
     assert len(http.get("/v1/snapshots").json()["items"]) == 1
 
 
+def test_an_empty_idempotency_key_is_no_key(http, box):
+    path, empty = f"/v1/sandboxes/{box.id}/snapshots", {"Idempotency-Key": ""}
+    assert len({http.post(path, headers=empty).json()["id"] for _ in range(2)}) == 2
+
+
 def test_lists_page_by_cursor(http, box):
     ids = [box.id, *(child.id for child in box.fork(2))]
     first = http.get("/v1/sandboxes", params={"limit": 2}).json()

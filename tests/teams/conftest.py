@@ -11,6 +11,7 @@ from .provider import SETTINGS, Provider
 
 CONFIG = """
 pool.size = 1
+microvm.allow_emulation = true
 usage.interval = 0.2
 usage.storage_interval = 0.5
 server.trusted_proxies = "127.0.0.2"

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import parse_qs
 
 from fastapi import Header, Path, Query, Request
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 from starlette.requests import HTTPConnection
 
 from cloche.api.entrances import Entrances
@@ -29,7 +29,9 @@ Port = Annotated[int, Path(ge=1, le=65535, description="Inside the sandbox.")]
 Cursor = Annotated[str | None, Query(max_length=1024, description="The last page's `next_cursor`.")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 IdempotencyKey = Annotated[
-    str | None, Header(max_length=255, description="A retry with the same key acts only once.")
+    str | None,
+    Header(max_length=255, description="A retry with the same key acts only once."),
+    AfterValidator(lambda key: key or None),
 ]
 Prefer = Annotated[
     str, Header(description="`no-setup`: answer `setup_pending` rather than wait for set-up.")

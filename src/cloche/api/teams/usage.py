@@ -76,7 +76,7 @@ async def get_usage(
     until: Moment = None,
     all_teams: bool = False,
     format: Annotated[Literal["json", "csv"], Query(description="CSV has all pages.")] = "json",
-    cursor: Annotated[str | None, Query(max_length=32_768)] = None,
+    cursor: Annotated[str | None, Query(max_length=32_768, pattern="^[0-9a-f]*$")] = None,
     limit: Limit = 1000,
 ) -> Response:
     """This month's by default. Every day, or hour, that the times touch counts whole."""
