@@ -14,6 +14,7 @@ from starlette.types import ASGIApp
 
 from cloche.api.browsers import Site
 from cloche.api.console import files as console
+from cloche.api.dialects import Dialect, refusal
 from cloche.api.entrances import Entrances
 from cloche.api.gate import Gate
 from cloche.api.metrics import Metrics
@@ -41,7 +42,7 @@ from cloche.api.native import (
     terminals,
     volumes,
 )
-from cloche.api.responses import Problem, problem
+from cloche.api.responses import Problem
 from cloche.api.rules import ANYONE, Rules
 from cloche.api.teams import audit, keys, monitoring, sessions, sso, teams, usage
 from cloche.api.visits import Records
@@ -101,16 +102,21 @@ def make_app(
     app.state.site = Site(config.server.url)
     app.state.provider = config.sso and Provider(config.sso, f"{config.server.url}{sso.CALLBACK}")
     app.router.routes.append(Route("/mcp", mcp, methods=["POST"], name="serve_mcp"))
-    app.state.rules = Rules([*app.router.routes, *routes()])
+    rules = app.state.rules = Rules([*app.router.routes, *routes()])
     for module in _MODULES:
         app.include_router(module.router)
+    dialects: list[Dialect] = []
+    for dialect in dialects:
+        for router in dialect.routers:
+            rules.add(router.routes, dialect.rules)
+            app.include_router(router, include_in_schema=False)
     records = Records(plane.oversight.audit, app.state.metrics, config)
-    app.add_middleware(Gate, plane.oversight, app.state.rules, records, app.state.site)
+    app.add_middleware(Gate, plane.oversight, rules, records, app.state.site, dialects)
     return app
 
 
 def routes() -> list[BaseRoute]:
-    """All but /openapi.json and /mcp."""
+    """The native ones, but for /openapi.json and /mcp."""
     return [route for module in _MODULES for route in module.router.routes]
 
 
@@ -119,7 +125,7 @@ async def _check_route(request: HTTPConnection) -> None:
     if (route := request.scope["route"]).name != request.scope["visit"].rule.operation:
         raise NotFoundError(f"{request.scope['path'][:200]!r} is no route")
     known = {each.alias for each in route.dependant.query_params}
-    is_for_programs = getattr(route, "include_in_schema", True)
+    is_for_programs = request.scope["dialect"] or getattr(route, "include_in_schema", True)
     if is_for_programs and (unknown := request.query_params.keys() - known):
         hint = f"This route takes {', '.join(sorted(known)) or 'none'}."
         raise InvalidArgumentError(f"{min(unknown)[:80]!r} is not a query parameter", hint)
@@ -139,9 +145,9 @@ async def _on_invalid(request: HTTPConnection, error: RequestValidationError) ->
             complaints.append("the body must be JSON, with Content-Type: application/json")
         else:
             complaints.append(f"{name}: {each['msg'].removeprefix('Value error, ')}")
-    hint = "Correct it and try again. /openapi.json describes every option."
-    request.scope["visit"].error = refusal = InvalidArgumentError("; ".join(complaints), hint)
-    return problem(refusal)
+    manual = "docs/migrating.md" if request.scope["dialect"] else "/openapi.json"
+    hint = f"Correct it and try again. {manual} describes every option."
+    return refusal(request.scope, InvalidArgumentError("; ".join(complaints), hint))
 
 
 def _has_a_better_branch(mismatch: dict[str, Any], errors: Sequence[dict[str, Any]]) -> bool:
@@ -156,5 +162,4 @@ def _has_a_better_branch(mismatch: dict[str, Any], errors: Sequence[dict[str, An
 async def _on_http_error(request: Request, error: HTTPException) -> Response:
     kind = NotFoundError if error.status_code in (404, 405) else InvalidArgumentError
     message = f"{request.method} {request.scope['path'][:200]!r}: {error.detail}"
-    request.scope["visit"].error = refusal = kind(message)
-    return problem(refusal, error.status_code, error.headers)
+    return refusal(request.scope, kind(message), error.status_code, error.headers)

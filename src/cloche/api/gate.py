@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Sequence
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -13,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cloche.api import browsers
-from cloche.api.responses import problem
+from cloche.api.dialects import Dialect, refusal
 from cloche.api.rules import ANY_CREDENTIAL, ANYONE, Rules
 from cloche.api.visits import Records, Visit
 from cloche.api.websockets import key_in
@@ -29,7 +30,9 @@ log = logging.getLogger(__name__)
 
 
 class Gate:
-    """Puts in the scope the `caller`, its `key`, the `visit`, and a `cleanup` for after the end."""
+    """Puts in the scope the `caller`, its `key`, the `visit`, the `dialect` if the door is another
+    vendor's, and a `cleanup` for after the end.
+    """
 
     def __init__(
         self,
@@ -38,7 +41,9 @@ class Gate:
         rules: Rules,
         records: Records,
         site: browsers.Site,
+        dialects: Sequence[Dialect] = (),
     ) -> None:
+        self._dialects = {each.prefix: each for each in dialects}
         self._app, self._oversight, self._guard = app, oversight, oversight.guard
         self._rules, self._records, self._site = rules, records, site
 
@@ -47,6 +52,7 @@ class Gate:
             return await answer(scope, receive, send)
         address, received = self._records.address_of(scope, headers), 0
         visit = scope["visit"] = Visit(*self._rules.find(scope), address)
+        scope["dialect"] = self._dialects.get("/" + scope["path"][1:].partition("/")[0])
 
         async def noting_start(message: Message) -> None:
             if visit.status is None:
@@ -74,9 +80,8 @@ class Gate:
                     log.exception("%s failed", visit.rule.operation)
                     error = ClocheError("the server failed", f"Look for {visit.id} in server.log.")
                 if visit.status is None:
-                    visit.error = error
                     with contextlib.suppress(OSError):
-                        await problem(error)(scope, receive, noting_start)
+                        await refusal(scope, error)(scope, receive, noting_start)
         return None
 
     async def _serve(
@@ -92,7 +97,7 @@ class Gate:
             async with contextlib.AsyncExitStack() as scope["cleanup"]:
                 with contextlib.ExitStack() as held, full_disk_explained():
                     if visit.rule.needs != ANYONE:
-                        scope["caller"] = visit.caller = self._identify(visit, scope, headers)
+                        scope["caller"] = visit.caller = await self._identify(visit, scope, headers)
                         if visit.credential:
                             held.enter_context(
                                 self._oversight.credentials.in_use(visit.credential, cut)
@@ -104,7 +109,10 @@ class Gate:
                 raise
             raise AuthenticationError("the key has been revoked, or has expired") from None
 
-    def _identify(self, visit: Visit, scope: Scope, headers: Headers) -> Caller:
+    async def _identify(self, visit: Visit, scope: Scope, headers: Headers) -> Caller:
+        if dialect := scope["dialect"]:
+            credential = visit.credential = await dialect.identify(scope)
+            return self._guard.caller(credential, None)
         team, is_own = headers.get("cloche-team"), scope.get("on_own_socket")
         key = scope["key"] = headers.get("cloche-on-behalf-of") if is_own else key_in(scope)
         if is_own and key is None:

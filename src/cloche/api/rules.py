@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from starlette.routing import BaseRoute, Route, WebSocketRoute
@@ -66,13 +66,6 @@ _ROUTES = {
     "teams:write": "create_team update_team delete_team stop_server back_up open_loopback",
     "metrics:read": "get_metrics",
 }
-_NEEDS = {
-    word.rstrip("*"): (needs, "*" in word)
-    for needs, words in _ROUTES.items()
-    for word in words.split()
-}
-_UPLOADS = ("write_file", "write_folder", "upload_archive")
-_NEVER_NOTED = ("start_login", "collect_login", "serve_mcp", "set_up_terminal")
 _OF_THE_SERVERS_USER = ("stop_server", "back_up", "open_loopback")
 
 
@@ -94,20 +87,46 @@ class Rule:
 NO_ROUTE = Rule("unknown", ANY_CREDENTIAL)
 
 
+@dataclass(frozen=True)
+class Table:
+    """One door's routes, by what they need. An upload's body has no limit of the gate's."""
+
+    routes: Mapping[str, str]
+    uploads: tuple[str, ...] = ()
+    never_noted: tuple[str, ...] = ()
+
+
+_NATIVE = Table(
+    _ROUTES,
+    ("write_file", "write_folder", "upload_archive"),
+    ("start_login", "collect_login", "serve_mcp", "set_up_terminal"),
+)
+
+
 class Rules:
-    def __init__(self, routes: Iterable[BaseRoute]) -> None:
+    def __init__(self, native: Iterable[BaseRoute]) -> None:
         self._by_method: dict[str, list[tuple[Route | WebSocketRoute, Rule]]] = defaultdict(list)
         self.by_name: dict[str, Rule] = {}
+        self.add(native, _NATIVE)
+
+    def add(self, routes: Iterable[BaseRoute], table: Table) -> None:
+        listed = {
+            word.rstrip("*"): (needs, "*" in word)
+            for needs, words in table.routes.items()
+            for word in words.split()
+        }
         for route in routes:
             assert isinstance(route, Route | WebSocketRoute)
-            name, (needs, is_marked) = route.name, _NEEDS[route.name]
+            name, (needs, is_marked) = route.name, listed[route.name]
             for method in getattr(route, "methods", None) or ["websocket"]:
-                changes = method not in ("GET", "HEAD", "websocket") and name not in _NEVER_NOTED
+                changes = (
+                    method not in ("GET", "HEAD", "websocket") and name not in table.never_noted
+                )
                 rule = Rule(
                     name,
                     needs,
                     is_marked or changes,
-                    name in _UPLOADS,
+                    name in table.uploads,
                     name in _OF_THE_SERVERS_USER,
                 )
                 self._by_method[method].append((route, rule))

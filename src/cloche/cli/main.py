@@ -16,6 +16,7 @@ from cloche.cli import (
     commands,
     copy,
     desktop,
+    environments,
     events,
     images,
     keys,
@@ -63,6 +64,7 @@ for module in (
     books,
     signing_in,
     operate,
+    environments,
 ):
     app.add_typer(module.app)
 app.add_typer(snapshots.app, name="snapshot")

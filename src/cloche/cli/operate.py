@@ -1,14 +1,13 @@
-"""serve, server, env, doctor and bench: the commands that act on this machine."""
+"""serve, server, doctor and bench: the commands that act on this machine."""
 
 import os
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from cloche import InvalidArgumentError, UnsupportedError
+from cloche import InvalidArgumentError
 from cloche.cli import options as flags
 from cloche.cli.display import note, plain, print_fields, print_json, print_table
 from cloche.client import autostart
@@ -108,24 +107,6 @@ def status(as_json: flags.AsJson = False) -> None:
     info |= connection.call("GET", "/v1/server") if running else {}
     print_json(info) if as_json else print_fields(info)
     raise typer.Exit(0 if running else 1)
-
-
-@app.command()
-def env(
-    client: Annotated[str, Argument(help="The kind of client.")] = "native",
-    as_json: flags.AsJson = False,
-) -> None:
-    """Print variables that point a client here: eval "$(cloche env native)"."""
-    if client.lower() != "native":
-        raise UnsupportedError(f"this release does not serve {client!r} clients", "Use `native`.")
-    found = _own()[1].call("POST", "/v1/server/loopback")
-    variables = {"CLOCHE_URL": found["url"], "CLOCHE_API_KEY": found["api_key"]}
-    if as_json:
-        print_json(variables)
-    else:
-        print(
-            *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()), sep="\n"
-        )
 
 
 @app.command()

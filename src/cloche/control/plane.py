@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from cloche.control import schema
 from cloche.control.access import Caller
 from cloche.control.agents import AgentCatalog
+from cloche.control.annexes import Annexes
 from cloche.control.backups import back_up
 from cloche.control.books.owners import Owner
 from cloche.control.built_ins import BuiltIns
@@ -82,7 +83,7 @@ class ControlPlane:
         )
         self._throwaways = Throwaways(lambda key: self._long_work.spawn(self._abandon(key)))
         self.networks = Networks(host, self.sandboxes, vault, teams)
-        self.agents = AgentCatalog(store, vault)
+        self.agents, self.annexes = AgentCatalog(store, vault), Annexes(store)
         self.images = Images(store, host)
         self.imaging = Imaging(host, self.images, self.networks, self.borrow)
         self.templates = Templates(store, host, host_id, self.borrow)

@@ -271,6 +271,28 @@ secrets = sa.Table(
     sa.UniqueConstraint("team_id", "name"),
 )
 
+# What another vendor's API keeps about a thing. It goes with each thing that it names.
+ANNEXED = {
+    "sandbox_id": "sandboxes",
+    "snapshot_id": "snapshots",
+    "template_id": "templates",
+    "volume_id": "volumes",
+}
+annexes = sa.Table(
+    "annexes",
+    metadata,
+    sa.Column(
+        "team_id", sa.String, sa.ForeignKey("teams.id", ondelete="CASCADE"), primary_key=True
+    ),
+    *(sa.Column(name, sa.String, primary_key=True) for name in ("kind", "key")),
+    sa.Column("created", sa.Double, nullable=False),
+    sa.Column("document", sa.JSON, nullable=False),
+    *(
+        sa.Column(name, sa.String, sa.ForeignKey(f"{table}.id", ondelete="CASCADE"), index=True)
+        for name, table in ANNEXED.items()
+    ),
+)
+
 # How far a piece of bookkeeping has come.
 marks = sa.Table(
     "marks",
