@@ -67,12 +67,19 @@ def test_what_cannot_start_is_an_error_and_leaves_no_record(box):
         (cloche.InvalidArgumentError, "NUL", "a\0b", {}),
         (cloche.InvalidArgumentError, "timeout", "true", {"timeout": -1}),
         (cloche.InvalidArgumentError, "A=B", "true", {"env": {"A=B": "c"}}),
-        (cloche.InvalidArgumentError, "512 KiB", "x" * 600_000, {}),
+        (cloche.InvalidArgumentError, "2 MiB", "x" * 2_100_000, {}),
+        (cloche.ProgramNotFoundError, "nosuch", ["nosuch", *["x" * 60_000] * 10], {}),
     ]:
         with pytest.raises(error, match=named) as raised:
             box.run(cmd, **options)
         assert raised.value.hint
     assert box.processes() == []
+
+
+def test_a_command_may_be_longer_than_a_frame(box):
+    words = [f"{number:08}" * 8000 for number in range(24)]
+    result = box.run(["sh", "-c", 'printf %s "$@"; cat', "sh", *words], stdin="input")
+    assert result.stdout == "".join(words) + "input"
 
 
 def test_standard_input_is_closed_unless_supplied(box):

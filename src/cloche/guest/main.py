@@ -16,6 +16,7 @@ from cloche.guest.network.carrier import Carrier
 from cloche.guest.platform import Platform
 from cloche.guest.refusal import Refusal, outcome_of
 from cloche.guest.watch import Watch
+from cloche.wire import frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Agent:
             "clock": lambda stream, request: stream.close(platform.set_clock(request)),
             "start_init": self._start_init,
             **dict.fromkeys(("spawn", "serve"), commands.spawn),
+            "long_request": self._gather,
             "converse": commands.converse,
             "attach": commands.attach,
             "probe": commands.probe,
@@ -83,6 +85,22 @@ class Agent:
             threading.Thread(target=_work, args=(job, stream, request), daemon=True).start()
         else:
             raise Refusal("unsupported", f"this sandbox's agent is too old for {request['op']!r}")
+
+    def _gather(self, stream: Stream, _: Message) -> None:
+        """A request that was too long for a frame comes as the stream's data."""
+        pieces = []
+
+        def take() -> None:
+            while stream.inbox:
+                pieces.append(stream.take())
+            if stream.ended and not stream.closed:
+                stream.on_change = None
+                try:
+                    self._on_open(stream, frames.unpack(b"".join(pieces)))
+                except Exception as error:
+                    stream.close(outcome_of(error))
+
+        stream.on_change = take
 
     def _settle(self, stream: Stream, request: Message) -> None:
         """The first request to a new machine."""

@@ -25,6 +25,8 @@ from cloche.wire import frames
 
 _SHOWN_CHARACTERS = 4096
 _LEFT_IN_AGENT = 16 << 20
+# Linux's usual ARG_MAX.
+_MAX_COMMAND = 2 << 20
 
 
 class Interrupted(WrongStateError):
@@ -93,18 +95,34 @@ class Commands:
         del request["service"]
         if service := spec.service:
             request["module"] = f"services.{service.kind}.program"
+        op, request["id"] = "serve" if service else "spawn", process_id
+        packed = frames.pack({"op": op, **request})
+        is_long = len(packed) > frames.MAX_PAYLOAD
         try:
-            stream = self._channel.open("serve" if service else "spawn", id=process_id, **request)
+            stream = self._open_long(packed) if is_long else self._channel.open(op, **request)
         except ClocheError:
             self._journal.remove(process)
             raise
         self._tasks.spawn(self._follow(process, stream))
         if isinstance(spec.stdin, bytes):
-            self._tasks.spawn(self._supply(process))
+            self._tasks.spawn(self._supply(process, could_overtake=is_long))
         return process
 
-    async def _supply(self, process: Process) -> None:
+    def _open_long(self, packed: bytes) -> Stream:
+        """A request that no frame can hold follows as its stream's data."""
+        if len(packed) > _MAX_COMMAND:
+            raise InvalidArgumentError(
+                f"the command and its environment take over {_MAX_COMMAND >> 20} MiB",
+                "Put large input in a file, or on standard input.",
+            )
+        stream = self._channel.open("long_request")
+        self._tasks.spawn(_send_whole(stream, packed))
+        return stream
+
+    async def _supply(self, process: Process, *, could_overtake: bool = False) -> None:
         """A later server, or a clone, sends it all again. The agent skips what it has had."""
+        if could_overtake:
+            await process.acknowledged.wait()
         # A command need not read its input.
         with contextlib.suppress(ClocheError, FileNotFoundError):
             data = await asyncio.to_thread(process.given_input.read_bytes)
@@ -191,6 +209,13 @@ class Commands:
     async def close(self) -> None:
         """Precondition: the channel is closed, so each follower ends by itself."""
         await self._tasks.drain(0.5)
+
+
+async def _send_whole(stream: Stream, data: bytes) -> None:
+    # Whoever follows the stream hears of a failure.
+    with contextlib.suppress(ClocheError):
+        await stream.send(data)
+        stream.end()
 
 
 def _shown(cmd: str | list[str]) -> str | list[str]:
