@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import json
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,8 +17,10 @@ from cloche.control.teams.roster import Teams
 from cloche.control.vault import Vault
 from cloche.errors import (
     ClocheError,
+    ConfigError,
     ForbiddenError,
     GuestError,
+    InvalidArgumentError,
     LimitError,
     NotListeningError,
     UnsupportedError,
@@ -32,19 +36,29 @@ from cloche.network.policy.document import PACKAGES, Policy
 from cloche.network.policy.rules import Rule
 from cloche.network.resolver import Unreachable
 from cloche.network.scope import Grant
+from cloche.network.secrets.injection import MAX_INJECTIONS, Injection
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Terms:
     policy: Policy
     secrets: tuple[str, ...]
+    injections: bytes | None = None
+    """Sealed by Networks.sealed()."""
+
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self.secrets or self.injections)
 
     @classmethod
     def of(cls, row: Row) -> Terms:
-        return cls(Policy.parse(row.network), tuple(row.secrets))
+        return cls(Policy.parse(row.network), tuple(row.secrets), row.injections)
 
     def columns(self) -> dict[str, object]:
-        return {"network": self.policy.dump(), "secrets": list(self.secrets)}
+        own = {"network": self.policy.dump(), "secrets": list(self.secrets)}
+        return own | {"injections": self.injections}
 
 
 @dataclass(frozen=True)
@@ -66,15 +80,36 @@ class Networks:
         """What is not asked for is the snapshot's, or the default."""
         terms = Terms.of(saved) if saved else Terms(Policy.parse(PACKAGES), ())
         if options.network is not None:
-            terms = replace(terms, policy=Policy.parse(options.network))
+            terms = replace(terms, policy=Policy.parse(options.network), injections=None)
             self._check_ceiling(caller.team_id, terms.policy, Policy())
         if options.secrets is not None:
             await self._vault.check_usable(caller, options.secrets)
             terms = replace(terms, secrets=tuple(dict.fromkeys(options.secrets)))
         self._host.commons.check(terms.policy)
-        if terms.secrets:
+        if terms.has_secrets:
             caller.require("secrets:use")
         return terms
+
+    def sealed(self, caller: Caller, injections: Sequence[Injection]) -> bytes | None:
+        """For Terms. Forks and snapshots have them too, until they are given another policy."""
+        if not injections:
+            return None
+        caller.require("secrets:use")
+        if len(injections) > MAX_INJECTIONS:
+            raise InvalidArgumentError(f"headers can be added by {MAX_INJECTIONS} rules at most")
+        for each in injections:
+            each.check()
+        plain = json.dumps([[each.host, dict(each.headers)] for each in injections])
+        return self._vault.seal(plain.encode(), f"injections {caller.team_id}".encode())
+
+    def unsealed(self, team_id: str, terms: Terms) -> list[Injection]:
+        try:
+            sealed, bound_to = terms.injections, f"injections {team_id}".encode()
+            rules = json.loads(self._vault.unseal(sealed, bound_to)) if sealed else []
+        except ConfigError as error:
+            log.error("a sandbox's headers are not added: %s", error.message)
+            return []
+        return [Injection(*each) for each in rules]
 
     def ceiling_of(self, team_id: str) -> Policy | None:
         return self._teams.find(team_id).ceiling
@@ -114,9 +149,8 @@ class Networks:
         team, terms = holder.team_id, holder.terms
         identity = {"sub": sandbox_id, "name": holder.name, "team": team}
         secrets = self._vault.credentials(team, terms.secrets)
-        return Grant(
-            terms.policy, secrets, identity, partial(self._reach, team), self.ceiling_of(team)
-        )
+        reach, injections = partial(self._reach, team), self.unsealed(team, terms)
+        return Grant(terms.policy, secrets, identity, reach, self.ceiling_of(team), injections)
 
     async def change(self, sandbox_id: str, how: Callable[[Terms], Terms]) -> Terms:
         """It is in force when this returns. If it is refused, nothing has changed."""

@@ -318,7 +318,7 @@ class ControlPlane:
         """Children have no names, are no throwaways, and don't outlive their parent's deadline."""
         async with self.use(caller, reference, COPYING) as (parent, sandbox):
             values = schema.makeup_of(parent) | {name: getattr(parent, name) for name in _INHERITED}
-            if (terms := self.networks.terms_of(parent.id)).secrets:
+            if (terms := self.networks.terms_of(parent.id)).has_secrets:
                 caller.require("secrets:use")
             team = self.oversight.teams.find(caller.team_id).name
             self.volumes.check_inherited(caller, team, sandbox.record.makeup)

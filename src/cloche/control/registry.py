@@ -108,15 +108,22 @@ class Registry:
             await asyncio.sleep(_POLL)
 
     async def page(
-        self, caller: Caller, after: str | None, limit: int, *conditions: sa.ColumnElement[bool]
+        self,
+        caller: Caller,
+        after: str | None,
+        limit: int,
+        *conditions: sa.ColumnElement[bool],
+        newest_first: bool = False,
     ) -> tuple[list[Row], str | None]:
         if after and not is_id(after, self._kind.id_prefix):
             raise InvalidArgumentError("the cursor is not from this list")
         ids = self._table.c.id
         query = sa.select(self._table).where(self._table.c.team_id == caller.team_id, *conditions)
         # Given a range of ids, SQLite scans it, however few rows the other conditions name.
-        query = query.where(ids > after) if after else query
-        rows = await self._store.read(query.order_by(ids).limit(limit + 1))
+        query = query.where(ids < after if newest_first else ids > after) if after else query
+        rows = await self._store.read(
+            query.order_by(ids.desc() if newest_first else ids).limit(limit + 1)
+        )
         return rows[:limit], rows[limit - 1].id if len(rows) > limit else None
 
     async def on_this_host(self) -> list[Row]:

@@ -61,6 +61,7 @@ class SandboxRows(Registry):
         states: Sequence[str],
         after: str | None,
         limit: int,
+        newest_first: bool = False,
     ) -> tuple[list[Row], str | None]:
         tagged = sa.select(_TAGS.c.sandbox_id)
         conditions = [
@@ -68,7 +69,7 @@ class SandboxRows(Registry):
             for key, value in tags.items()
         ]
         conditions += [_TABLE.c.state.in_(states)] if states else []
-        return await self.page(caller, after, limit, *conditions)
+        return await self.page(caller, after, limit, *conditions, newest_first=newest_first)
 
 
 def _add_tags(connection: sa.Connection, rows: Sequence[Mapping[Any, Any]]) -> None:

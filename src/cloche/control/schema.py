@@ -58,6 +58,7 @@ def _resource() -> list[sa.schema.SchemaItem]:
         sa.Column("nested", sa.Boolean, nullable=False, server_default=sa.false()),
         sa.Column("network", sa.JSON, nullable=False, server_default='"none"'),
         sa.Column("secrets", sa.JSON, nullable=False, server_default="[]"),
+        sa.Column("injections", sa.LargeBinary),
     ]
 
 

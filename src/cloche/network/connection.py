@@ -51,7 +51,7 @@ class Connection:
                 await self._tell(notices.answer_to(error, scope.sandbox_id))
 
     def _treatment(self, opening: Opening) -> Treatment:
-        has_secret = bool(self._scope.secrets_for(self._target))
+        has_secret = self._scope.adds_to(self._target)
         return treatment(self._scope.judge, self._target, opening, has_secret)
 
     def _check(self) -> None:
@@ -68,7 +68,7 @@ class Connection:
             # Proxies seldom tunnel to that port, and want each request instead.
             if (await self._opening()).kind == "http":
                 return await self._read_http(self._guest, "http")
-        elif route and care == Care.NONE and not scope.secrets_for(target):
+        elif route and care == Care.NONE and not scope.adds_to(target):
             return await self._pass(route, None)
         elif route and care < Care.WEB and target.port not in (80, 443):
             return await self._pass_unless_it_is_the_web(route)
@@ -104,7 +104,7 @@ class Connection:
         """In many protocols the server speaks first."""
         if self._has_spoken:
             await self._guest.read_ahead()
-        elif self._scope.secrets_for(self._target):
+        elif self._scope.adds_to(self._target):
             # This is most likely TLS that will be opened, and then needs no such connection.
             with anyio.move_on_after(_PAUSE_IN_AN_OPENING):
                 await self._guest.read_ahead()

@@ -18,6 +18,7 @@ from cloche.network.resolver import Unreachable
 from cloche.network.scope import Scope, noting_failure
 from cloche.network.secrets.broker import send_with_secrets
 from cloche.network.secrets.credential import Credential
+from cloche.network.secrets.injection import first_for
 
 _OVERRIDES = (b"x-http-method-override", b"x-http-method", b"x-method-override")
 
@@ -129,6 +130,9 @@ class _Exchange(contextlib.ExitStack):
                 return answer
             request, url = await handlers.rewritten(request, url, answer, replay)
             self._allow(url, request, handlers=False)
+        where = url.target, methods_of(request), url.path.partition("?")[0]
+        if url.scheme == "https" and (injection := first_for(scope.grant.injections, *where)):
+            injection.put_in(request)
         if covering := scope.secrets_for(url.target):
             self._fitting = secrets_for(scope, url, methods_of(request))
             response = await send_with_secrets(

@@ -58,7 +58,7 @@ async def explain(scope: Scope, text: str, method: str) -> Explanation:
             hint = f"For another protocol, allow tcp://{target}, with no HTTP rule for it."
             raise Refused.because(f"only HTTP and TLS may go to {target}", hint)
         opening = Opening("tls", target.host) if url.scheme == "https" else OTHER
-        chosen = treatment(scope.judge, target, opening, bool(scope.secrets_for(target)))
+        chosen = treatment(scope.judge, target, opening, scope.adds_to(target))
         details = {
             "opens_tls": chosen == Treatment.OPEN_TLS,
             "secrets": [each.name for each in secrets_for(scope, url, {method})],

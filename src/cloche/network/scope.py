@@ -17,6 +17,7 @@ from cloche.network.policy.document import Policy
 from cloche.network.policy.hosts import Target
 from cloche.network.policy.judge import Judge, Refused
 from cloche.network.secrets.credential import Credential
+from cloche.network.secrets.injection import Injection
 from cloche.network.sources import OfAnImage
 from cloche.network.tally import Tally
 
@@ -30,6 +31,7 @@ class Grant:
     identity: Mapping[str, object] = field(default_factory=dict)
     reach: Reach | None = None
     ceiling: Policy | None = None
+    injections: Sequence[Injection] = ()
 
     @property
     def policies(self) -> list[Policy]:
@@ -56,6 +58,11 @@ class Scope:
 
     def secrets_for(self, target: Target) -> list[Credential]:
         return [each for each in self.grant.secrets if each.covers(target)]
+
+    def adds_to(self, target: Target) -> bool:
+        """Whether requests there may gain anything, so that TLS has to be opened."""
+        injects = any(each.rule.allows(target) for each in self.grant.injections)
+        return injects or bool(self.secrets_for(target))
 
     def change(self, grant: Grant, image_sources: OfAnImage) -> None:
         """Cuts all that is under way and would not be begun now."""

@@ -12,7 +12,7 @@ from cloche.network.policy.hosts import Url
 from cloche.network.policy.rules import Rule
 
 _WAYS = ("header", "basic", "query", "aws", "oauth")
-_FRAMING = ("host", "content-length", "transfer-encoding", "connection", "upgrade", "te")
+FRAMING = ("host", "content-length", "transfer-encoding", "connection", "upgrade", "te")
 
 
 def placeholder_of(name: str) -> str:
@@ -20,7 +20,7 @@ def placeholder_of(name: str) -> str:
     return f"cloche-secret-{hashlib.sha256(name.encode()).hexdigest()[:24]}"
 
 
-def _host(text: str) -> str:
+def checked_host(text: str) -> str:
     try:
         rule = Rule.parse(text)
     except ValueError as error:
@@ -36,7 +36,7 @@ def _host(text: str) -> str:
 
 def _header(text: str) -> str:
     name, colon, value = text.partition(":")
-    if name.strip().lower() in _FRAMING or (colon and value.count("{}") != 1):
+    if name.strip().lower() in FRAMING or (colon and value.count("{}") != 1):
         raise ValueError("must be like 'X-Api-Key' or 'Authorization: Bearer {}'")
     return f"{name.strip()}: {value.strip() or '{}'}"
 
@@ -45,7 +45,7 @@ def _token_url(text: str) -> str:
     return str(Url.parse(text, ("https",)))
 
 
-HostRule = Annotated[str, AfterValidator(_host)]
+HostRule = Annotated[str, AfterValidator(checked_host)]
 Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,64}$")]
 Text = Annotated[str, Field(pattern=r"^[ -~]*$", max_length=1024)]
 

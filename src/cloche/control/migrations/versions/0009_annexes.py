@@ -1,4 +1,4 @@
-"""What other vendors' APIs keep beside Cloche's own rows."""
+"""What other vendors' APIs keep beside Cloche's own rows, and the headers that they add."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -15,6 +15,8 @@ _OWNERS = {
 
 
 def upgrade() -> None:
+    for table in ("sandboxes", "snapshots", "templates"):
+        op.add_column(table, sa.Column("injections", sa.LargeBinary))
     op.create_table(
         "annexes",
         *(sa.Column(name, sa.String, nullable=False) for name in ("team_id", "kind", "key")),
