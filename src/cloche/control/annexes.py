@@ -46,7 +46,7 @@ class Annexes:
         document: Document,
         *,
         durable: bool = True,
-        **owners: str,
+        **owners: str | None,
     ) -> None:
         """It goes when any of its `owners` does. They are named as in schema.ANNEXED."""
         await self.change(caller, kind, key, lambda _: document, durable=durable, **owners)
@@ -59,7 +59,7 @@ class Annexes:
         change: Callable[[Document | None], Document],
         *,
         durable: bool = True,
-        **owners: str,
+        **owners: str | None,
     ) -> Document:
         """In one transaction, which `change` may refuse by raising. It runs in another thread."""
         place = {"team_id": caller.team_id, "kind": kind, "key": key}
@@ -76,7 +76,9 @@ class Annexes:
         try:
             return await self._store.write(write, durable=durable)
         except sa.exc.IntegrityError:
-            raise NotFoundError(f"{', '.join(owners.values())} has been deleted") from None
+            raise NotFoundError(
+                f"{', '.join(map(str, owners.values()))} has been deleted"
+            ) from None
 
     async def remove(self, caller: Caller, kind: str, key: str) -> None:
         removal = _TABLE.delete().filter_by(team_id=caller.team_id, kind=kind, key=key)

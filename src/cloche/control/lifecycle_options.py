@@ -62,6 +62,10 @@ class MountOptions(Strict):
     read_only: bool | None = Field(None, description="The default is true for a folder alone.")
 
 
+class CopyOptions(MountOptions):
+    """The volume as it was last saved. The sandbox does not hold it, so it can have a writer."""
+
+
 def _a_name_is_a_volume(value: Any) -> object:
     return {"volume": value} if isinstance(value, str) else value
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, field_validator
 
@@ -103,6 +103,9 @@ class SandboxChanges(Upkeep):
 
 
 class SandboxOptions(Upkeep, MachineOptions):
+    keeps_copies: ClassVar[bool] = True
+    """Whether a snapshot's files come with their copies of volumes."""
+
     template: str | None = Field(None, max_length=128, description="NAME, NAME:VERSION or an id.")
     memory: bool | None = Field(None, description="False takes only the snapshot's files.")
     agent: str | None = Field(

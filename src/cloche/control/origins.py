@@ -85,4 +85,4 @@ class Origins:
         had = Size(row.cpus, row.memory_mib, row.disk_mib)
         size = self._capacity.size((vars(had) if memory else {}) | options.asked_size(), had)
         saved = {"image": row.image, "root": row.image_digest, "snapshot": row.id}
-        return replace(order, size=size, memory=memory, **saved)
+        return replace(order, size=size, memory=memory, keeps_copies=options.keeps_copies, **saved)

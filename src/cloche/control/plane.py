@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -75,6 +75,8 @@ class ControlPlane:
         self.host, self.vault = host, vault
         self.may_emulate = False
         """Whether the operator allows emulation to every caller."""
+        self.expirers: list[Callable[[Row], Awaitable[bool]]] = []
+        """Front doors that end their own sandboxes' lifetimes. True means that one has."""
         self.oversight, self.events = Oversight(store, host, vault), Events(store)
         teams, quotas = self.oversight.teams, self.oversight.quotas
         self._store, self._turns, self._long_work = store, Turns(), Tasks()
@@ -232,7 +234,7 @@ class ControlPlane:
             values = options.model_dump(include={"name", "tags", "throwaway"}) | vars(order.size)
             values |= makeup.model_dump(include={"engine", "isolation", "init", "nested"})
             values |= {"image": order.image, "image_digest": makeup.image}
-            values |= {"volumes": mounts_column(makeup, wanted.volumes), "state_reason": "created"}
+            values |= {"volumes": mounts_column(makeup, wanted.held), "state_reason": "created"}
 
             async def make(ids: list[str]) -> dict[str, object]:
                 self.networks.enrol(ids[0], caller.team_id, options.name, terms)
@@ -422,6 +424,9 @@ class ControlPlane:
             self._throwaways.start_clock(key, _RETRY)
 
     async def _expire(self, row: Row) -> None:
+        for expirer in self.expirers:
+            if await expirer(row):
+                return
         if row.on_expiry == "delete":
             await self._hand_over_unasked(row.id, "lifetime")
         elif row.state != "failed":

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from cloche.control import schema
 from cloche.control.access import Caller
-from cloche.control.lifecycle_options import MountOptions
+from cloche.control.lifecycle_options import CopyOptions, MountOptions
 from cloche.control.registry import Kind, Registry, Request
 from cloche.control.store import Row, Store
 from cloche.errors import (
@@ -36,6 +36,11 @@ class Wanted:
 
     mounts: tuple[Mount, ...]
     volumes: dict[str, Row]
+    copies: frozenset[str] = frozenset()
+
+    @property
+    def held(self) -> dict[str, Row]:
+        return {path: row for path, row in self.volumes.items() if path not in self.copies}
 
 
 def mounts_column(makeup: Makeup, volumes: Mapping[str, Row]) -> dict[str, object]:
@@ -62,6 +67,13 @@ class Volumes:
         size = self._host.capacity.size({"disk_mib": size_mib} if size_mib else {}).disk_mib
         request, values = Request(caller, key, [name, size_mib]), {"name": name, "size_mib": size}
         return (await self.registry.create(request, values))[0]
+
+    async def copy(self, caller: Caller, source: Row, name: str) -> Row:
+        async def make(ids: list[str]) -> None:
+            await self._host.volumes.copy(source.id, ids[0])
+
+        values = {"name": name, "size_mib": source.size_mib}
+        return (await self.registry.create(Request(caller, None, None), values, make))[0]
 
     async def resize(self, caller: Caller, reference: str, size_mib: int) -> Row:
         self._host.capacity.size({"disk_mib": size_mib})
@@ -107,7 +119,8 @@ class Volumes:
             else:
                 raise InvalidArgumentError(f"{text[:200]!r} needs a volume or a folder, not both")
             mounts.append(Mount.model_construct(path=path, **own))
-        return Wanted(tuple(mounts), rows)
+        copies = (path.rstrip("/") for path, each in given.items() if isinstance(each, CopyOptions))
+        return Wanted(tuple(mounts), rows, frozenset(copies))
 
     def check_folder(self, caller: Caller, team: str, read_only: bool) -> None:
         caller.require("volumes:read" if read_only else "volumes:write")
@@ -123,7 +136,7 @@ class Volumes:
 
     async def attach(self, sandbox_id: str, wanted: Wanted) -> None:
         """Until the sandbox's row goes."""
-        mounts = [each for each in wanted.mounts if each.path in wanted.volumes]
+        mounts = [each for each in wanted.mounts if each.path in wanted.held]
 
         def claim(connection: sa.Connection) -> None:
             for mount in mounts:

@@ -7,6 +7,7 @@ import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from cloche.errors import (
     ClocheError,
@@ -48,6 +49,7 @@ class CommandSpec:
     timeout: float | None
     pty: tuple[int, int] | None
     service: Service | None = None
+    notes: dict[str, Any] | None = None
 
 
 class Commands:
@@ -90,9 +92,9 @@ class Commands:
         # The record comes first, so that no command can run that a later server knows nothing of.
         with full_disk_explained():
             given = spec.stdin if isinstance(spec.stdin, bytes) else None
-            process = self._journal.add(info, given, spec.service)
+            process = self._journal.add(info, given, spec.service, spec.notes)
         request = vars(spec) | {"env": self._env() | spec.env, "stdin": spec.stdin is not False}
-        del request["service"]
+        del request["service"], request["notes"]
         if service := spec.service:
             request["module"] = f"services.{service.kind}.program"
         op, request["id"] = "serve" if service else "spawn", process_id

@@ -7,6 +7,7 @@ import math
 import os
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from cloche.errors import ProcessNotFoundError
 from cloche.host.process import Process, ProcessInfo, ProcessRecord, Service
@@ -38,7 +39,7 @@ class Journal:
         for record in sorted(records, key=lambda each: each.info.started):
             info = record.info
             process = self.processes[info.id] = Process(self._folder, info, record.service)
-            running = info.state == "running"
+            process.notes, running = record.notes, info.state == "running"
             process.log.load(starts[info.id], None if running else info.output_bytes)
             if not running:
                 process.acknowledged.set()
@@ -82,8 +83,15 @@ class Journal:
             if process.info().started > began.get(_service_key(process), math.inf):
                 self.remove(process)
 
-    def add(self, info: ProcessInfo, given_input: bytes | None, service: Service | None) -> Process:
+    def add(
+        self,
+        info: ProcessInfo,
+        given_input: bytes | None,
+        service: Service | None,
+        notes: dict[str, Any] | None = None,
+    ) -> Process:
         process = Process(self._folder, info, service)
+        process.notes = notes or {}
         try:
             if given_input is not None:
                 process.given_input.write_bytes(given_input)

@@ -32,7 +32,7 @@ class Order:
 
     `image` is a name. Unless that is a built-in one, `root` is the digest of its root image.
     `volumes` has the key of the volume that fills the mount at each path. `had` is the makeup of a
-    stopped sandbox that is to start again.
+    stopped sandbox that is to start again. `keeps_copies` is about a snapshot's copies of volumes.
     """
 
     size: Size
@@ -49,6 +49,7 @@ class Order:
     mounts: tuple[Mount, ...] = ()
     volumes: dict[str, str] = field(default_factory=dict)
     had: Makeup | None = None
+    keeps_copies: bool = True
 
 
 class Planner:
@@ -136,7 +137,8 @@ class Planner:
 def _mounts(order: Order, saved: Makeup | None, engine: Engine) -> tuple[Mount, ...]:
     """Saved files come with their copies of volumes, but not with the host's folders."""
     given = {each.path for each in order.mounts}
-    copies = [each for each in saved.volumes().values() if each.path not in given] if saved else []
+    had = saved.volumes().values() if saved and order.keeps_copies else ()
+    copies = [each for each in had if each.path not in given]
     if any(each.folder for each in order.mounts) and not engine.mounts_host_folders:
         raise UnsupportedError(
             f"the engine {engine.name!r} can't mount a folder of the host's",

@@ -48,6 +48,7 @@ class Service(BaseModel):
 class ProcessRecord(Record):
     info: ProcessInfo
     service: Service | None = None
+    notes: dict[str, Any] = Field({})
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ class Process:
     def __init__(self, folder: Path, info: ProcessInfo, service: Service | None = None) -> None:
         self._folder, self._info, self.service = folder, info, service
         self.id = info.id
+        self.notes: dict[str, Any] = {}
+        """A front door's own, under its name. They are saved with the record."""
         self.log = OutputLog(folder, info.id)
         self.given_input = folder / f"{info.id}.stdin"
         self.acknowledged = asyncio.Event()
@@ -82,7 +85,7 @@ class Process:
         return self._info
 
     def save(self, folder: Path | None = None) -> None:
-        text = dump_record(ProcessRecord(info=self.info(), service=self.service))
+        text = dump_record(ProcessRecord(info=self.info(), service=self.service, notes=self.notes))
         write_file((folder or self._folder) / f"{self.id}.json", text, durable=False)
 
     def finish(self, *, save: bool = True) -> bool:

@@ -63,6 +63,12 @@ class Volumes:
         for old in self._versions(key)[:-1]:
             await storage.remove_tree(old)
 
+    async def copy(self, source: str, key: str) -> None:
+        """As its writer last handed it back. The two share their packs."""
+        if content := await self.content(source):
+            async with self._saves.draft() as draft:
+                await in_saving_thread(lambda: self._keep(key, content, draft))
+
     def _keep(self, key: str, part: Path, draft: Path) -> None:
         storage.link_tree(packed(part), packed(draft / LAYER))
         checksums, old, latest = checksums_in(draft), self.record(key), self.latest(key)
