@@ -15,6 +15,7 @@ from starlette.types import ASGIApp
 from cloche.api.browsers import Site
 from cloche.api.console import files as console
 from cloche.api.dialects import Dialect, refusal
+from cloche.api.e2b import dialects as e2b
 from cloche.api.entrances import Entrances
 from cloche.api.gate import Gate
 from cloche.api.metrics import Metrics
@@ -105,7 +106,7 @@ def make_app(
     rules = app.state.rules = Rules([*app.router.routes, *routes()])
     for module in _MODULES:
         app.include_router(module.router)
-    dialects: list[Dialect] = []
+    dialects: list[Dialect] = [*e2b.dialects(app, plane)]
     for dialect in dialects:
         for router in dialect.routers:
             rules.add(router.routes, dialect.rules)

@@ -109,8 +109,11 @@ class Streamed(Response):
     last chunk, so that no client takes it for whole.
     """
 
-    def __init__(self, pieces: AsyncGenerator[bytes], media_type: str = NDJSON) -> None:
+    def __init__(
+        self, pieces: AsyncGenerator[bytes], media_type: str = NDJSON, heartbeat: bytes = b""
+    ) -> None:
         self._pieces, self._is_events = pieces, media_type == NDJSON
+        self._heartbeat = heartbeat
         self._started = False
         self.background = None
         self.raw_headers = [
@@ -127,8 +130,8 @@ class Streamed(Response):
                 await asyncio.wait(tasks, timeout=HEARTBEAT, return_when="FIRST_COMPLETED")
                 if sending.done() or leaving.done():
                     break
-                if self._is_events:
-                    await self._send(send, b"\n")
+                if self._is_events or (self._heartbeat and self._started):
+                    await self._send(send, self._heartbeat or b"\n")
         if not sending.cancelled():
             sending.result()
 

@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from cloche import InvalidArgumentError, UnsupportedError
+from cloche.cli import e2b_environment
 from cloche.cli import options as flags
 from cloche.cli.display import print_json
 from cloche.client._sync.connection import Connection
@@ -24,7 +25,10 @@ def _native(url: str, key: str) -> Variables:
     return {"CLOCHE_URL": url, "CLOCHE_API_KEY": key}
 
 
-_CLIENTS: dict[str, Callable[[str, str], Variables]] = {"native": _native}
+_CLIENTS: dict[str, Callable[[str, str], Variables]] = {
+    "native": _native,
+    "e2b": e2b_environment.variables,
+}
 
 
 def _server(remote: bool) -> tuple[str, str]:

@@ -60,6 +60,7 @@ class PreviewSettings(DoorSettings):
     local_ca: bool = False
     behind_proxy: bool = False
     allow_plain_http: bool = False
+    e2b_api: bool = False
     head_timeout: Timeout = 30
     stall_timeout: Timeout = 300
 

@@ -70,6 +70,15 @@ class Origins:
                 image = await self._imaging.pull(caller, name, options.logins, news, anew=False)
         return Origin(replace(order, image=name, root=image.image_digest))
 
+    async def is_known(self, caller: Caller, name: str) -> bool:
+        """Whether `image=name` needs no registry."""
+        is_built_in = recipe_named(name) or layer_named(name) or template_named(name)
+        return bool(
+            is_built_in
+            or await self._templates.versions(caller, name)
+            or await self._imaging.at_hand(caller, name)
+        )
+
     async def _template(
         self, caller: Caller, name: str, options: SandboxOptions, news: News | None
     ) -> Row:

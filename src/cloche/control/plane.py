@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
 from dataclasses import replace
 from functools import partial
@@ -104,7 +105,7 @@ class ControlPlane:
         self._keepers = Keepers(host, self.states, self._turns, self.saving, self.volumes)
         self._lifetimes = Deadlines(store, schema.sandboxes, self._expire)
         self.built_ins = BuiltIns(self.imaging, self.templates, self._long_work)
-        self._origins = Origins(self.imaging, self.snapshots, self.templates, self.built_ins)
+        self.origins = Origins(self.imaging, self.snapshots, self.templates, self.built_ins)
         self.imaging.layered = self.built_ins.image
         self.states.on_change, self.networks.awake = self._keepers.review, self.states.awake
         host.grant_for = self.networks.grant_for
@@ -197,7 +198,7 @@ class ControlPlane:
             await self._terms(caller, options, None)
             if not (options.image or options.snapshot or options.template):
                 options = options.model_copy(update={"image": agent.image})
-        return await self._origins.find(self._allowed(caller), options, news)
+        return await self.origins.find(self._allowed(caller), options, news)
 
     async def _terms(self, caller: Caller, options: SandboxOptions, saved: Row | None) -> Terms:
         terms = await self.networks.terms_for(caller, options, saved)
@@ -316,8 +317,15 @@ class ControlPlane:
             with sandbox.activity.used(patience):
                 yield row, sandbox
 
-    async def fork(self, caller: Caller, reference: str, count: int, key: str | None) -> list[Row]:
-        """Children have no names, are no throwaways, and don't outlive their parent's deadline."""
+    async def fork(
+        self,
+        caller: Caller,
+        reference: str,
+        count: int,
+        key: str | None,
+        lifetime: float | None = None,
+    ) -> list[Row]:
+        """Children have no names, are no throwaways, and by default their parent's deadline."""
         async with self.use(caller, reference, COPYING) as (parent, sandbox):
             values = schema.makeup_of(parent) | {name: getattr(parent, name) for name in _INHERITED}
             if (terms := self.networks.terms_of(parent.id)).has_secrets:
@@ -330,7 +338,7 @@ class ControlPlane:
                 "state_reason": "forked",
             }
 
-            async def make(ids: list[str]) -> None:
+            async def make(ids: list[str]) -> dict[str, object]:
                 for each in ids:
                     self.networks.enrol(each, caller.team_id, None, terms)
                     self.oversight.owners[each] = Owner(
@@ -338,6 +346,7 @@ class ControlPlane:
                     )
                 forking = partial(self.host.fork, parent.id, ids)
                 await self.states.with_room("fork", ids, sandbox.record.makeup.size, forking)
+                return {"expires_at": time.time() + lifetime} if lifetime else {}
 
             request = Request(caller, key, ["fork", parent.id, count])
             return await self._looked_after(self.sandboxes.create(request, values, make, count))

@@ -34,11 +34,20 @@ class Station(enum.IntEnum):
 STATIONS = frozenset(Station)
 
 
+@dataclass(frozen=True)
+class Place:
+    """A port that another vendor's door has opened without a preview."""
+
+    sandbox_id: str
+    port: int
+
+
 @dataclass(frozen=True, eq=False)
 class _Visit:
     port: int
     token: Token | None
     cut: Callable[[], object]
+    has_a_preview: bool
 
 
 class Previews:
@@ -121,7 +130,8 @@ class Previews:
 
     def forget(self, sandbox_id: str) -> None:
         self._rows.pop(sandbox_id, None)
-        self._review(sandbox_id)
+        for visit in list(self._visits.get(sandbox_id, ())):
+            visit.cut()
 
     def accepts(self, row: Row, token: Token) -> bool:
         is_for_it = (token.sandbox_id, token.port) == (row.sandbox_id, row.port)
@@ -130,7 +140,8 @@ class Previews:
 
     def _review(self, sandbox_id: str) -> None:
         for visit in list(self._visits.get(sandbox_id, ())):
-            row = self.find(sandbox_id, visit.port)
+            if not ((row := self.find(sandbox_id, visit.port)) or visit.has_a_preview):
+                continue
             if not (row and (row.public or (visit.token and self.accepts(row, visit.token)))):
                 visit.cut()
 
@@ -139,12 +150,14 @@ class Previews:
             visit.cut()
 
     @contextlib.contextmanager
-    def visit(self, row: Row, token: Token | None, cut: Callable[[], object]) -> Iterator[None]:
+    def visit(
+        self, row: Row | Place, token: Token | None, cut: Callable[[], object]
+    ) -> Iterator[None]:
         """For one request or WebSocket, which is cut if its right ends before the block does."""
         key = row.sandbox_id
         if len(visits := self._visits[key]) >= self._max_visits:
             raise LimitError(f"the sandbox has its limit of {self._max_visits} requests under way")
-        visits.add(visit := _Visit(row.port, token, cut))
+        visits.add(visit := _Visit(row.port, token, cut, not isinstance(row, Place)))
         later = asyncio.get_running_loop().call_later
         expiry = later(token.expires_at - time.time(), self._expire, key, visit) if token else None
         try:

@@ -16,6 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from cloche.guest.details import Details
     from cloche.guest.link import Message
 
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "symlink"}
@@ -30,7 +31,16 @@ def target(request: Message, key: str = "path") -> tuple[Account, str]:
     return account, path
 
 
-def entry(path: str) -> Message:
+def _details(request: Message) -> Details | None:
+    """Its module is loaded only when it is asked for."""
+    if "details" not in request:
+        return None
+    from cloche.guest.details import Details
+
+    return Details(request["details"])
+
+
+def entry(path: str, details: Details | None = None) -> Message:
     status = os.lstat(path)
     kind = _KINDS.get(stat.S_IFMT(status.st_mode), "other")
     return {
@@ -41,6 +51,7 @@ def entry(path: str) -> Message:
         "mode": stat.S_IMODE(status.st_mode),
         "modified": status.st_mtime,
         "target": os.readlink(path) if kind == "symlink" else None,
+        **(details.of(path, status) if details else {}),
     }
 
 
@@ -133,8 +144,19 @@ def write(stream: Stream, request: Message) -> Message:
         owner, mode = (old.st_uid, old.st_gid), stat.S_IMODE(old.st_mode)
     if request.get("mode") is not None:
         mode = request["mode"]
-    replace_file(path, stream.receive, owner, mode, request.get("modified"))
-    return entry(path)
+
+    def replace(take: Callable[[], bytes]) -> None:
+        replace_file(path, take, owner, mode, request.get("modified"))
+
+    if request.get("in_place"):
+        from cloche.guest.details import write_in_place
+
+        write_in_place(path, stream.receive, owner, replace)
+    else:
+        replace(stream.receive)
+    if details := _details(request):
+        details.label(path, request.get("labels") or {})
+    return entry(path, details)
 
 
 def list_folder(stream: Stream, request: Message) -> Message:
@@ -142,13 +164,13 @@ def list_folder(stream: Stream, request: Message) -> Message:
     after = request.get("after") or ""
     names = sorted(name for name in os.listdir(path) if name > after)
     page: list[Message] = []
-    size, more = 0, False
+    size, more, details = 0, False, _details(request)
     for name in names:
         if len(page) == request["limit"] or size > frames.MAX_PAYLOAD // 2:
             more = True
             break
         try:
-            page.append(entry(os.path.join(path, name)))
+            page.append(entry(os.path.join(path, name), details))
         except FileNotFoundError:
             continue
         size += len(frames.pack(page[-1]))
@@ -157,13 +179,13 @@ def list_folder(stream: Stream, request: Message) -> Message:
 
 def describe(stream: Stream, request: Message) -> Message:
     _, path = target(request)
-    return entry(os.path.realpath(path) if request.get("follow") else path)
+    return entry(os.path.realpath(path) if request.get("follow") else path, _details(request))
 
 
 def mkdir(stream: Stream, request: Message) -> Message:
     account, path = target(request)
     make_folders(path, account)
-    return entry(path)
+    return entry(path, _details(request))
 
 
 def move(stream: Stream, request: Message) -> Message:
@@ -183,7 +205,7 @@ def move(stream: Stream, request: Message) -> Message:
             for name in folders + names:
                 os.lchown(f"{folder}/{name}", status.st_uid, status.st_gid)
         os.lchown(destination, status.st_uid, status.st_gid)
-    return entry(destination)
+    return entry(destination, _details(request))
 
 
 def remove(stream: Stream, request: Message) -> Message:
@@ -201,3 +223,8 @@ def remove(stream: Stream, request: Message) -> Message:
 
         shutil.rmtree(path)
     return {}
+
+
+def space(stream: Stream, request: Message) -> Message:
+    found = os.statvfs("/")
+    return {"used": (found.f_blocks - found.f_bfree) * found.f_frsize}

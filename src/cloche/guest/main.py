@@ -65,6 +65,7 @@ class Agent:
             "mkdir": files.mkdir,
             "move": files.move,
             "remove": files.remove,
+            "space": files.space,
             "furnish": lambda stream, request: furnishing.furnish(
                 stream, request, platform.catcher
             ),

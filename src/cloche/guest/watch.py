@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _KINDS = {0x2: "modified", 0x4: "modified", 0x40: "removed", 0x80: "created"}
 _KINDS |= {0x100: "created", 0x200: "removed"}
+_CAUSES = {0x4: "attributes", 0x40: "move", 0x80: "move"}
 _DELETE_SELF, _OVERFLOW, _IS_FOLDER = 0x400, 0x4000, 0x40000000
 _EVENT = struct.Struct("iIII")
 _MAX_FOLDERS = 20_000
@@ -82,13 +83,14 @@ class Watch:
                 self._report("removed", path)
                 self._stream.close({})
         elif kind := _KINDS.get(mask & ~_IS_FOLDER):
-            self._report(kind, path)
+            self._report(kind, path, _CAUSES.get(mask & ~_IS_FOLDER))
             is_folder = os.path.isdir(path) and not os.path.islink(path)
             if kind == "created" and self._recursive and is_folder:
                 self._add(path, announce=True)
 
-    def _report(self, kind: str, path: str) -> None:
-        if not self._stream.try_send(frames.pack({"kind": kind, "path": path}), frames.NOTE):
+    def _report(self, kind: str, path: str, cause: str | None = None) -> None:
+        note = frames.pack({"kind": kind, "path": path, "cause": cause})
+        if not self._stream.try_send(note, frames.NOTE):
             raise Refusal("limit_reached", "changes came faster than they were read")
 
     def _release_if_closed(self) -> None:

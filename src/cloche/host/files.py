@@ -10,7 +10,7 @@ from cloche.host.channel import Channel, Message, decoded
 from cloche.host.replies import FileEntry, FileEvent, Listing, checked
 from cloche.wire import frames
 
-_SLOW_WORK = 3600
+SLOW_WORK = 3600
 
 
 class Files:
@@ -55,7 +55,7 @@ class Files:
                 yield checked(FileEvent, decoded(note))
 
     async def _call(self, op: str, **arguments: object) -> Message:
-        return await self._channel.call(op, _SLOW_WORK, user=self._user, **arguments)
+        return await self._channel.call(op, SLOW_WORK, user=self._user, **arguments)
 
 
 async def receive(channel: Channel, op: str, **arguments: object) -> AsyncGenerator[bytes]:

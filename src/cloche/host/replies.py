@@ -61,6 +61,7 @@ class Listing(BaseModel):
 class FileEvent(BaseModel):
     kind: Literal["ready", "created", "modified", "removed"]
     path: GuestText
+    cause: Literal["attributes", "move"] | None = None
 
 
 def checked(kind: type[M], message: dict[str, Any]) -> M:

@@ -1,4 +1,4 @@
-"""A TCP socket as a pipe. asyncio's streams would drop what a server said just before a reset."""
+"""A stream socket as a pipe. asyncio would drop what a server said just before a reset."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ class SocketPipe:
     def __init__(self, connected: socket.socket) -> None:
         self._socket, self._loop = connected, asyncio.get_running_loop()
         self._waiting: dict[Callable[[int], object], asyncio.Future[None]] = {}
+        if connected.family == socket.AF_UNIX:
+            return
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # Or the kernel would take megabytes for each server that does not read.
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _READ)

@@ -5,24 +5,27 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from cloche.api.doorways import Doorway
+from cloche.api.e2b.hosts import may_be_named
 from cloche.api.previews.certificates import LocalCertificates, OperatorsCertificate
 from cloche.api.previews.proxy import Proxy
 from cloche.api.previews.site import Site
 from cloche.api.previews.visitor import Visitor
 from cloche.control.plane import ControlPlane
+from cloche.control.previews import Place
 from cloche.control.store import Row
 from cloche.control.tokens import Token
 from cloche.errors import UnsupportedError
 from cloche.network.doors import Door, Lobby
 from cloche.network.http.http1_server import serve_http1
-from cloche.network.pipes import Pipe
+from cloche.network.pipes import Pipe, Prefixed
 from cloche.network.socket_pipe import SocketPipe
 from cloche.network.tls import TlsPipe
 
-MAX_WAITING = 2048
+MAX_WAITING, _TLS_HANDSHAKE = 2048, b"\x16"
 
 
 class PreviewDoor:
@@ -36,6 +39,8 @@ class PreviewDoor:
             self._tls = OperatorsCertificate(settings.certificate, settings.key)
         elif settings.local_ca:
             self._tls = LocalCertificates(folder, settings.domain, self._is_a_preview)
+        self._folder = folder
+        self._unasked: LocalCertificates | None = None
 
     def open(self) -> Site:
         if not self._door:
@@ -55,8 +60,22 @@ class PreviewDoor:
             raise UnsupportedError("this server's previews have no local authority", hint)
         return self._tls.authority.certificate
 
+    def _local(self) -> LocalCertificates | None:
+        """A plain port takes TLS too, since other vendors' users write https:// before a host."""
+        if self._tls or self._settings.behind_proxy:
+            return self._tls if isinstance(self._tls, LocalCertificates) else None
+        self._unasked = self._unasked or LocalCertificates(
+            self._folder, self._settings.domain, self._is_a_preview
+        )
+        return self._unasked
+
+    def own_authority(self) -> str | None:
+        """What a client must trust, unless the operator has a certificate."""
+        return local.authority.certificate if (local := self._local()) else None
+
     def _is_a_preview(self, name: str) -> bool:
-        return bool((named := self._site.named_by(name)) and self._plane.previews.find(*named))
+        has_a_row = (named := self._site.named_by(name)) and self._plane.previews.find(*named)
+        return bool(has_a_row) or may_be_named(self._plane, self._site, name)
 
     async def _serve(self, connection: SocketPipe, peer: str) -> None:
         task = asyncio.current_task()
@@ -64,8 +83,12 @@ class PreviewDoor:
         visitor = Visitor(connection, self._settings.stall_timeout, task.cancel)
 
         @contextlib.contextmanager
-        def admitted(row: Row, token: Token | None) -> Iterator[None]:
-            with self._plane.previews.visit(row, token, task.cancel), visitor.watched():
+        def admitted(row: Row | Place | None, token: Token | None) -> Iterator[None]:
+            visit = self._plane.previews.visit
+            with (
+                visit(row, token, task.cancel) if row else contextlib.nullcontext(),
+                visitor.watched(),
+            ):
                 self._lobby.leave(task)
                 try:
                     yield
@@ -74,10 +97,16 @@ class PreviewDoor:
 
         self._lobby.enter(task)
         try:
-            with contextlib.closing(Proxy(self._plane, self._site, peer, admitted)) as proxy:
-                await serve_http1(await self._secured(visitor), proxy.answer)
+            pipe, site = await self._secured(visitor)
+            with contextlib.closing(Proxy(self._plane, site, peer, admitted)) as proxy:
+                await serve_http1(pipe, proxy.answer)
         finally:
             self._lobby.leave(task)
 
-    async def _secured(self, pipe: Pipe) -> Pipe:
-        return await TlsPipe.start(pipe, self._tls.context()) if self._tls else pipe
+    async def _secured(self, pipe: Pipe) -> tuple[Pipe, Site]:
+        if self._tls:
+            return await TlsPipe.start(pipe, self._tls.context()), self._site
+        await (ahead := Prefixed(pipe)).read_ahead()
+        if ahead.ahead[:1] == _TLS_HANDSHAKE and (local := self._local()):
+            return await TlsPipe.start(ahead, local.context()), replace(self._site, scheme="https")
+        return ahead, self._site

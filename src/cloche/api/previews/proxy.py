@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager
 
+from cloche.api.e2b.hosts import Hosts
 from cloche.api.previews import credentials, pages, rewriting
 from cloche.api.previews.credentials import Credentials
 from cloche.api.previews.live.stations import Stations
@@ -14,7 +15,7 @@ from cloche.api.previews.upstream import Upstream
 from cloche.control.access import Caller
 from cloche.control.books.audit import NO_TEAM
 from cloche.control.plane import ControlPlane
-from cloche.control.previews import STATIONS
+from cloche.control.previews import STATIONS, Place
 from cloche.control.store import Row
 from cloche.control.tokens import Token
 from cloche.errors import ClocheError, LimitError
@@ -29,15 +30,16 @@ class Proxy:
         plane: ControlPlane,
         site: Site,
         peer: str,
-        admitted: Callable[[Row, Token | None], AbstractContextManager[None]],
+        admitted: Callable[[Row | Place | None, Token | None], AbstractContextManager[None]],
     ) -> None:
         self._plane, self._site, self._peer, self._admitted = plane, site, peer, admitted
         self._settings = plane.host.config.previews
         self._upstream = Upstream(self._settings.stall_timeout)
-        self._stations = Stations(plane, admitted)
+        self._stations, self._e2b = Stations(plane, admitted), Hosts(plane, site, peer, admitted)
 
     def close(self) -> None:
         self._upstream.close()
+        self._e2b.close()
 
     @contextlib.asynccontextmanager
     async def answer(self, request: Request) -> AsyncIterator[Response]:
@@ -68,6 +70,11 @@ class Proxy:
             raise pages.not_a_path()
         given = credentials.take_credentials(request)
         host = (request.headers.get(b"host") or b"").decode("latin-1").lower()
+        has_a_preview = (named := self._site.named_by(host)) and self._plane.previews.find(*named)
+        if not has_a_preview and (
+            found := await self._e2b.respond(request.copy(), host, until_sent)
+        ):
+            return found
         if not (named := self._named(host, given)) or named[1] in STATIONS:
             return await self._stations.respond(request, given.link + given.header, until_sent)
         if not (row := self._plane.previews.find(*named)):

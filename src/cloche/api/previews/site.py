@@ -21,6 +21,10 @@ class Site:
     domain: str
     port: int
 
+    @property
+    def authority(self) -> str:
+        return self._url(self.domain).partition("://")[2]
+
     def _url(self, host: str) -> str:
         is_usual = self.port == {"http": 80, "https": 443}[self.scheme]
         return f"{self.scheme}://{host}" + ("" if is_usual else f":{self.port}")

@@ -13,7 +13,8 @@ from functools import cached_property
 
 from cloche.errors import InvalidArgumentError
 from cloche.network.http.messages import Request
-from cloche.network.policy.rules import Rule, Target
+from cloche.network.policy.hosts import Target
+from cloche.network.policy.rules import Rule
 from cloche.network.secrets.usage import FRAMING, checked_host
 
 MAX_INJECTIONS, MAX_HEADERS, MAX_VALUE = 64, 32, 8192

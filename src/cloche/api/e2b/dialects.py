@@ -1,0 +1,133 @@
+"""E2B's two APIs at the gate: the one for a team, and the one that E2B has inside each sandbox."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from urllib.parse import parse_qsl
+
+from fastapi import APIRouter, FastAPI
+from starlette.datastructures import Headers
+from starlette.responses import Response
+from starlette.types import Scope
+
+from cloche.api.dialects import Dialect
+from cloche.api.e2b import (
+    connect,
+    creating,
+    files,
+    lifecycle,
+    processes,
+    refusals,
+    refused,
+    sandboxes,
+    snapshots,
+    transfers,
+    watches,
+)
+from cloche.api.e2b.context import API, INSIDE
+from cloche.api.e2b.credentials import AccessTokens, secret_in, signature
+from cloche.api.responses import answer
+from cloche.api.rules import ANY_KEY, Table
+from cloche.api.websockets import key_in
+from cloche.control.plane import ControlPlane
+from cloche.control.teams.credentials import Credential
+from cloche.errors import AuthenticationError, ClocheError
+
+
+def _table(routes: dict[str, str], **lists: tuple[str, ...]) -> Table:
+    def named(words: Sequence[str]) -> tuple[str, ...]:
+        return tuple(f"e2b_{each}" for each in words)
+
+    whole = {needs: " ".join(named(words.split())) for needs, words in routes.items()}
+    return Table(whole, **{name: named(words) for name, words in lists.items()})
+
+
+class Api:
+    prefix = API
+    routers: Sequence[APIRouter] = tuple(
+        module.router for module in (creating, sandboxes, lifecycle, snapshots, refused)
+    )
+    rules = _table(
+        {
+            ANY_KEY: "get_set_up refuse_secrets",
+            "sandboxes:read": "list_sandboxes get_sandbox get_metrics connect_sandbox",
+            "sandboxes:create": "create_sandbox fork_sandbox",
+            "sandboxes:write": "set_timeout set_paused_retention pause_sandbox",
+            "sandboxes:delete": "kill_sandbox",
+            "network:write": "update_network",
+            "snapshots:read": "list_snapshots",
+            "snapshots:write": "create_snapshot delete_template",
+        }
+    )
+
+    def __init__(self, plane: ControlPlane) -> None:
+        self._guard = plane.oversight.guard
+
+    async def identify(self, scope: Scope) -> Credential:
+        key = Headers(scope=scope).get("x-api-key", "").strip() or key_in(scope) or ""
+        return self._guard.identify(secret_in(key))
+
+    def refusal(self, scope: Scope, error: ClocheError, status: int | None) -> Response:
+        return refusals.of_the_api(error, status)
+
+
+class Inside:
+    rules = _table(
+        {
+            "sandboxes:read": "get_health",
+            "commands:read": "list_commands follow_command*",
+            "commands:write": """start_command write_input stream_input close_input signal_command
+                resize_terminal""",
+            "files:read": """read_file* stat_path list_folder* watch_folder* create_watcher*
+                read_watcher remove_watcher""",
+            "files:write": "write_files make_folder move_path remove_path",
+        },
+        uploads=("write_files", "stream_input"),
+        never_noted=("list_commands", "stat_path", "read_watcher", "remove_watcher"),
+    )
+
+    def __init__(self, prefix: str, routers: Sequence[APIRouter], tokens: AccessTokens) -> None:
+        self.prefix, self.routers, self._tokens = prefix, routers, tokens
+
+    async def identify(self, scope: Scope) -> Credential:
+        headers, visit = Headers(scope=scope), scope["visit"]
+        text = scope["query_string"].decode(errors="surrogateescape")
+        query = dict(parse_qsl(text, errors="surrogateescape"))
+        token, named = headers.get("x-access-token"), headers.get("e2b-sandbox-id")
+        operation = {"e2b_read_file": "read", "e2b_write_files": "write"}.get(visit.rule.operation)
+        if token or not operation or "signature" not in query:
+            found = self._tokens.holder_of(token or "")
+        else:
+            found = await self._signer(query, operation, named)
+        if named not in (None, found.sandbox_id):
+            raise AuthenticationError("the access token is another sandbox's")
+        visit.named["sandbox"] = found.sandbox_id
+        return found
+
+    async def _signer(self, query: dict[str, str], operation: str, named: str | None) -> Credential:
+        path, user = query.get("path", ""), query.get("username", "")
+        expiry = query.get("signature_expiration")
+        sign = partial(signature, path=path, operation=operation, user=user, expiry=expiry)
+        found = await self._tokens.signer_of(query["signature"], named, sign)
+        if expiry and not (expiry.isdecimal() and len(expiry) < 20 and int(expiry) >= time.time()):
+            raise AuthenticationError("signature is already expired")
+        return found
+
+    def refusal(self, scope: Scope, error: ClocheError, status: int | None) -> Response:
+        status, words = refusals.in_a_sandbox(error, status)
+        if scope["path"].startswith((f"{INSIDE}/process.", f"{INSIDE}/filesystem.")):
+            kind = Headers(scope=scope).get("content-type", "")
+            return connect.refusal(error, status, kind.startswith("application/connect"))
+        return answer({"code": status, "message": words}, status)
+
+
+def dialects(app: FastAPI, plane: ControlPlane) -> list[Dialect]:
+    tokens = app.state.e2b_tokens = AccessTokens(plane)
+    inside = [module.router for module in (processes, files, watches, transfers)]
+    return [
+        Api(plane),
+        Inside(INSIDE, inside, tokens),
+        Inside("/files", [transfers.at_the_root], tokens),
+    ]
