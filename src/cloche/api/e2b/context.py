@@ -19,7 +19,6 @@ from cloche.errors import InvalidArgumentError, SandboxNotFoundError
 from cloche.host.activity import BRIEF
 from cloche.host.sandbox import Sandbox
 
-API, INSIDE = "/e2b", "/e2b-sandbox"
 ENVD_VERSION = "0.6.4"
 """Clients choose by it what they may ask."""
 Timeout = Annotated[int, Field(ge=0, le=100 * 365 * 86400)]

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
-from cloche.api.e2b import extras, origins
-from cloche.api.e2b.context import API, Body, Timeout, live_row
+from cloche.api.e2b import API, extras, origins
+from cloche.api.e2b.context import Body, Timeout, live_row
 from cloche.api.e2b.descriptions import connected
 from cloche.api.e2b.extras import DEFAULT_TIMEOUT, Extras
 from cloche.api.e2b.network import Network

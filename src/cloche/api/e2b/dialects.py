@@ -14,6 +14,8 @@ from starlette.types import Scope
 
 from cloche.api.dialects import Dialect
 from cloche.api.e2b import (
+    API,
+    INSIDE,
     connect,
     creating,
     files,
@@ -26,7 +28,6 @@ from cloche.api.e2b import (
     transfers,
     watches,
 )
-from cloche.api.e2b.context import API, INSIDE
 from cloche.api.e2b.credentials import AccessTokens, secret_in, signature
 from cloche.api.responses import answer
 from cloche.api.rules import ANY_KEY, Table

@@ -9,9 +9,9 @@ from typing import Annotated
 from fastapi import APIRouter, Request, Response
 from pydantic import AfterValidator, Field
 
-from cloche.api.e2b import connect
+from cloche.api.e2b import INSIDE, connect
 from cloche.api.e2b.connect import Message
-from cloche.api.e2b.context import INSIDE, moment, own_sandbox, user_of
+from cloche.api.e2b.context import moment, own_sandbox, user_of
 from cloche.api.native.context import checked_path
 from cloche.api.responses import answer
 from cloche.errors import InvalidArgumentError, LimitError, NameTakenError, PathNotFoundError

@@ -8,8 +8,7 @@ import socket
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from cloche.api.e2b import extras
-from cloche.api.e2b.context import API, INSIDE
+from cloche.api.e2b import API, INSIDE, extras
 from cloche.api.e2b.credentials import is_same, traffic_token
 from cloche.api.e2b.refusals import NOT_RUNNING
 from cloche.api.previews import pages, rewriting

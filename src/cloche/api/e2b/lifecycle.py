@@ -9,8 +9,8 @@ from dataclasses import replace
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
-from cloche.api.e2b import extras
-from cloche.api.e2b.context import API, Body, Timeout, live_row, running_row
+from cloche.api.e2b import API, extras
+from cloche.api.e2b.context import Body, Timeout, live_row, running_row
 from cloche.api.e2b.creating import no_retention
 from cloche.api.e2b.descriptions import connected
 from cloche.api.e2b.extras import DEFAULT_TIMEOUT

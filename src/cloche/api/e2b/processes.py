@@ -11,9 +11,9 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
-from cloche.api.e2b import connect
+from cloche.api.e2b import INSIDE, connect
 from cloche.api.e2b.connect import Bytes, Message
-from cloche.api.e2b.context import INSIDE, own_sandbox, user_of
+from cloche.api.e2b.context import own_sandbox, user_of
 from cloche.api.e2b.refusals import Verbatim
 from cloche.api.native.processes import why_lost
 from cloche.api.responses import answer, while_connected

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fastapi import APIRouter, Response
 
-from cloche.api.e2b.context import API
+from cloche.api.e2b import API
 from cloche.errors import UnsupportedError
 
 router = APIRouter(prefix=API)

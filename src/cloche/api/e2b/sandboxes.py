@@ -10,8 +10,8 @@ from urllib.parse import parse_qsl, unquote
 
 from fastapi import APIRouter, Query, Request, Response
 
-from cloche.api.e2b import descriptions, extras
-from cloche.api.e2b.context import API, NextToken, PageSize, live_row, moment, page
+from cloche.api.e2b import API, descriptions, extras
+from cloche.api.e2b.context import NextToken, PageSize, live_row, moment, page
 from cloche.api.e2b.extras import Extras
 from cloche.api.native.context import caller, entrances, oversight, plane, sandbox_as_it_is
 from cloche.api.responses import answer

@@ -7,7 +7,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from cloche.api.e2b.context import API, Body, NextToken, PageSize, page, running_row
+from cloche.api.e2b import API
+from cloche.api.e2b.context import Body, NextToken, PageSize, page, running_row
 from cloche.api.native.context import IdempotencyKey, caller, oversight, plane
 from cloche.api.responses import answer
 from cloche.control.store import Row

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 
 from fastapi import APIRouter, Request, Response
 
-from cloche.api.e2b import connect
+from cloche.api.e2b import INSIDE, connect
 from cloche.api.e2b.connect import Message
-from cloche.api.e2b.context import INSIDE, own_row, own_sandbox, user_of
+from cloche.api.e2b.context import own_row, own_sandbox, user_of
 from cloche.api.e2b.files import LABELS, At, described, folder_at, readable
 from cloche.api.native.context import caller, plane, sandbox_as_it_is
 from cloche.api.responses import answer
