@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from cloche.control.access import Caller
@@ -24,6 +25,7 @@ from cloche.host.contexts import Code, Contexts
 from cloche.host.desktop.service import Desktop
 from cloche.host.executions import End
 from cloche.host.imaging.news import News
+from cloche.host.process import Service
 from cloche.host.sandbox import Sandbox
 from cloche.host.setup import VIEWER, Need
 from cloche.images.recipes import LAYERS, Layer
@@ -32,9 +34,13 @@ from cloche.system.tasks import Tasks
 _MARK = "built-in"
 
 
-async def _run_warm_up(sandbox: Sandbox, layer: Layer) -> None:
-    contexts, code = Contexts(sandbox), Code("warmup", layer.warm_up)
-    async for events in contexts.execute(contexts.named(None, "python"), code):
+def context_as_e2b_has_it(name: str, language: str, cwd: str = "/home/user") -> Service:
+    return Service(kind="code", name=name, variant=language, cwd=cwd, user="root")
+
+
+async def _run_warm_up(sandbox: Sandbox, layer: Layer, context: Service | None = None) -> None:
+    contexts, code = Contexts(sandbox), Code("warmup", layer.warm_up, is_counted=False)
+    async for events in contexts.execute(context or contexts.named(None, "python"), code):
         if isinstance(end := events[-1], End) and end.error:
             raise SetupError(f"the template did not start: {end.error.value[:1000]!r}")
 
@@ -54,6 +60,11 @@ class BuiltInTemplate:
 
 _TEMPLATES = (
     BuiltInTemplate("datascience", LAYERS["datascience"], _run_warm_up),
+    BuiltInTemplate(
+        "e2b-interpreter",
+        LAYERS["e2b-interpreter"],
+        partial(_run_warm_up, context=context_as_e2b_has_it("python", "python")),
+    ),
     BuiltInTemplate("desktop", LAYERS["desktop"], _bring_up_the_screen, needs=(VIEWER,)),
     BuiltInTemplate(
         "browser", LAYERS["desktop"], _bring_up_the_screen, {"CLOCHE_DESKTOP": "browser"}, (VIEWER,)

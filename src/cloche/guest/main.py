@@ -66,6 +66,7 @@ class Agent:
             "move": files.move,
             "remove": files.remove,
             "space": files.space,
+            "confined": _confined,
             "furnish": lambda stream, request: furnishing.furnish(
                 stream, request, platform.catcher
             ),
@@ -139,6 +140,12 @@ def _unpack(stream: Stream, request: Message) -> Message:
 
     job: Job = getattr(unpacking, request["op"])
     return job(stream, request)
+
+
+def _confined(stream: Stream, request: Message) -> Message:
+    from cloche.guest.confined import confined
+
+    return confined(stream, request)
 
 
 def _mount(stream: Stream, request: Message) -> Message:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import secrets
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -38,11 +38,15 @@ class ContextInfo(BaseModel):
 
 @dataclass(frozen=True)
 class Code:
-    """A repeated `id` is a retry. No `text` only waits for the context to be ready."""
+    """A repeated `id` is a retry. No `text` only waits for the context to be ready. `env` is for
+    this code alone, and needs a context that is ready.
+    """
 
     id: str
     text: str | None
     timeout: float | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    is_counted: bool = True
 
 
 async def describe(process: Process) -> ContextInfo:
@@ -91,7 +95,8 @@ class Contexts(Services):
         while not (is_new or has_begun):
             process, is_new, restart_reason = await self._running(context)
             offset, env = process.log.end, self._sandbox.env() | context.env
-            request = {"id": code.id, "code": code.text, "timeout": code.timeout, "env": env}
+            request: dict[str, object] = {"id": code.id, "code": code.text, "timeout": code.timeout}
+            request |= {"env": env | code.env, "counts": code.is_counted and code.text is not None}
             await self.send(process, op="run", restart_reason=restart_reason, **request)
             try:
                 async with contextlib.aclosing(events_of(process, code.id, offset)) as batches:
@@ -129,8 +134,9 @@ class Contexts(Services):
         message = f"the context keeps nothing of the execution {execution_id[:80]!r}"
         raise NotFoundError(message, "Run the code again.")
 
-    async def interrupt(self, name: str) -> None:
-        await self.send(self.find(name), op="interrupt")
+    async def interrupt(self, name: str, only: str | None = None) -> None:
+        """`only` is an execution's id."""
+        await self.send(self.find(name), op="interrupt", only=only)
 
     async def restart(self, name: str) -> Process:
         context = service_of(self.find(name))

@@ -29,6 +29,7 @@ class Start(BaseModel):
     id: str
     context: str
     restart_reason: str | None = Field(description="Why the context had lost its state, if it had.")
+    number: Count | None = Field(None, description="1 for the context's first piece of code.")
 
 
 class Output(BaseModel):

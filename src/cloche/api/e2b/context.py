@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from cloche.api.e2b import extras
-from cloche.api.e2b.credentials import AccessTokens
+from cloche.api.e2b.credentials import AccessTokens, Purpose, token_for
 from cloche.api.native.context import caller, plane, row_of, sandbox_of, visit
 from cloche.api.responses import answer
 from cloche.control.store import Row
@@ -56,6 +56,12 @@ def access_token(request: Request, sandbox_id: str) -> str:
     credential = visit(request).credential
     assert credential
     return tokens.issue(credential, sandbox_id)
+
+
+def narrow_token(request: Request, purpose: Purpose, subject: str) -> str:
+    credential = visit(request).credential
+    assert credential
+    return token_for(plane(request), purpose, credential, subject)
 
 
 async def live_row(request: Request, reference: str) -> Row:

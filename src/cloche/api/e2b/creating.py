@@ -67,7 +67,7 @@ class NewSandbox(Body):
 
     def options(self, tags: dict[str, str], origin: origins.Origin) -> SandboxOptions:
         rest = "pause" if self.auto_pause_memory else "stop"
-        own = {
+        own: dict[str, object] = {
             "cpus": self.cpu_count,
             "memory_mib": self.memory_mib,
             "env": {"E2B_TEMPLATE_ID": origin.template_id} | self.env_vars,
@@ -77,7 +77,13 @@ class NewSandbox(Body):
             "network": (self.network or Network()).policy(self.allow_internet_access),
             "volumes": {each.path: each.name for each in self.volume_mounts},
         }
-        return SandboxOptions.model_validate(own | origin.options)
+        # A template's memory runs only with the size and the mounts that it had.
+        is_unusual = self.volume_mounts or self.cpu_count or self.memory_mib
+        if is_unusual and (build := origin.build):
+            own |= {"cpus": self.cpu_count or build.cpus, "disk_mib": build.disk_mib}
+            own |= {"memory_mib": self.memory_mib or build.memory_mib}
+        source = origin.cold if is_unusual and origin.cold else origin.options
+        return SandboxOptions.model_validate({**own, **source})
 
 
 class Fork(Body):

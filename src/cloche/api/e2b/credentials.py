@@ -9,11 +9,13 @@ import hashlib
 import hmac
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal
 
 from cloche.control.plane import ControlPlane
 from cloche.control.teams.credentials import Credential
 from cloche.errors import AuthenticationError
 
+Purpose = Literal["access", "traffic", "volume"]
 _TRIED_AT_ONCE = 500
 
 
@@ -29,8 +31,29 @@ def is_same(given: str, wanted: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), wanted.encode())
 
 
-def traffic_token(plane: ControlPlane, sandbox_id: str) -> str:
-    return plane.vault.sign(f"e2b traffic {sandbox_id}".encode())
+def token_for(plane: ControlPlane, purpose: Purpose, credential: Credential, subject: str) -> str:
+    """A key narrowed to one sandbox or volume. It is signed, not stored, and ends with its key."""
+    mark = plane.vault.sign(f"e2b {purpose} {credential.sha256} {subject}".encode())
+    return f"{credential.id}.{subject}.{mark}"
+
+
+def read_token(plane: ControlPlane, purpose: Purpose, token: str) -> tuple[Credential, str]:
+    """Its key and its subject."""
+    key, subject, *_ = (*token.split("."), "")
+    found = plane.oversight.credentials.by_id.get(key)
+    if not (
+        found and token.isascii() and is_same(token, token_for(plane, purpose, found, subject))
+    ):
+        raise AuthenticationError(f"the {purpose} token is missing or wrong")
+    found.check()
+    return found, subject
+
+
+def admits_traffic(plane: ControlPlane, token: str, sandbox_id: str) -> bool:
+    with contextlib.suppress(AuthenticationError):
+        credential, subject = read_token(plane, "traffic", token)
+        return subject == sandbox_id and "ports:connect" in credential.actions
+    return False
 
 
 def signature(token: str, path: str, operation: str, user: str, expiry: str | None) -> str:
@@ -40,30 +63,21 @@ def signature(token: str, path: str, operation: str, user: str, expiry: str | No
 
 
 class AccessTokens:
-    """A token is a key narrowed to one sandbox. It is signed, not stored, and ends with its key."""
-
     def __init__(self, plane: ControlPlane) -> None:
-        self._vault, self._owners = plane.vault, plane.oversight.owners
+        self._plane, self._owners = plane, plane.oversight.owners
         self._credentials = plane.oversight.credentials
         self._holders: dict[str, dict[str, str]] = {}
         """The tokens that this server has met, by sandbox and credential."""
 
-    def _token(self, credential: Credential, sandbox_id: str) -> str:
-        mark = self._vault.sign(f"e2b access {credential.sha256} {sandbox_id}".encode())
-        return f"{credential.id}.{sandbox_id}.{mark}"
-
     def issue(self, credential: Credential, sandbox_id: str) -> str:
         if len(self._holders) > 2 * len(self._owners) + _TRIED_AT_ONCE:
             self._holders = {k: v for k, v in self._holders.items() if k in self._owners}
-        token = self._token(credential, sandbox_id)
+        token = token_for(self._plane, "access", credential, sandbox_id)
         self._holders.setdefault(sandbox_id, {})[credential.id] = token
         return token
 
-    def holder_of(self, token: str) -> Credential:
-        key, sandbox_id, *_ = (*token.split("."), "")
-        found = self._credentials.by_id.get(key)
-        if not (found and token.isascii() and is_same(token, self._token(found, sandbox_id))):
-            raise AuthenticationError("the sandbox's access token is missing or wrong")
+    def holder_of(self, token: str, purpose: Purpose = "access") -> Credential:
+        found, sandbox_id = read_token(self._plane, purpose, token)
         self.issue(found, sandbox_id)
         return replace(found, sandbox_id=sandbox_id)
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from fastapi import Request
 
 from cloche.api.e2b import network
-from cloche.api.e2b.context import ENVD_VERSION, access_token, moment
-from cloche.api.e2b.credentials import traffic_token
+from cloche.api.e2b.context import ENVD_VERSION, access_token, moment, narrow_token
 from cloche.api.e2b.extras import Extras, is_paused
 from cloche.api.native.context import caller, entrances, plane
 from cloche.control.networks import Terms
@@ -31,8 +30,8 @@ def _way_in(request: Request, row: Row) -> dict[str, object]:
 
 
 def connected(request: Request, row: Row, extras: Extras) -> dict[str, object]:
-    needs_a_token = not extras.is_public and "ports:connect" in caller(request).actions
-    token = traffic_token(plane(request), row.id) if needs_a_token else None
+    """A public one has a traffic token too: with that alone the clients manage code contexts."""
+    token = narrow_token(request, "traffic", row.id)
     return _basics(row, extras) | _way_in(request, row) | {"trafficAccessToken": token}
 
 

@@ -16,6 +16,8 @@ from cloche.api.dialects import Dialect
 from cloche.api.e2b import (
     API,
     INSIDE,
+    building,
+    code,
     connect,
     creating,
     files,
@@ -25,10 +27,14 @@ from cloche.api.e2b import (
     refused,
     sandboxes,
     snapshots,
+    templates,
     transfers,
+    volume_files,
+    volumes,
     watches,
 )
-from cloche.api.e2b.credentials import AccessTokens, secret_in, signature
+from cloche.api.e2b.builds import Builds
+from cloche.api.e2b.credentials import AccessTokens, read_token, secret_in, signature
 from cloche.api.responses import answer
 from cloche.api.rules import ANY_KEY, Table
 from cloche.api.websockets import key_in
@@ -47,28 +53,46 @@ def _table(routes: dict[str, str], **lists: tuple[str, ...]) -> Table:
 
 class Api:
     prefix = API
-    routers: Sequence[APIRouter] = tuple(
-        module.router for module in (creating, sandboxes, lifecycle, snapshots, refused)
+    routers: Sequence[APIRouter] = (
+        *(module.router for module in (creating, sandboxes, lifecycle, snapshots, refused)),
+        *(module.router for module in (building, templates, volumes, volume_files)),
     )
     rules = _table(
         {
-            ANY_KEY: "get_set_up refuse_secrets",
+            ANY_KEY: "get_set_up refuse_secrets delete_template",
             "sandboxes:read": "list_sandboxes get_sandbox get_metrics connect_sandbox",
             "sandboxes:create": "create_sandbox fork_sandbox",
             "sandboxes:write": "set_timeout set_paused_retention pause_sandbox",
             "sandboxes:delete": "kill_sandbox",
             "network:write": "update_network",
             "snapshots:read": "list_snapshots",
-            "snapshots:write": "create_snapshot delete_template",
-        }
+            "snapshots:write": "create_snapshot",
+            "images:read": """list_templates get_template find_template list_builds get_build
+                list_tags""",
+            "images:write": """request_build ask_for_upload upload_files start_build assign_tags
+                remove_tags""",
+            "volumes:read": """list_volumes get_volume read_volume_file* stat_volume_path
+                list_volume_folder*""",
+            "volumes:write": """create_volume delete_volume write_volume_file make_volume_folder
+                change_volume_path remove_volume_path""",
+        },
+        uploads=("upload_files", "write_volume_file"),
     )
 
-    def __init__(self, plane: ControlPlane) -> None:
-        self._guard = plane.oversight.guard
+    def __init__(self, plane: ControlPlane, builds: Builds) -> None:
+        self._plane, self._builds = plane, builds
 
     async def identify(self, scope: Scope) -> Credential:
+        named = scope["visit"].named
+        if "ticket" in named:
+            return self._builds.files.holder_of(named.pop("ticket"))
+        if scope["path"].startswith(f"{API}/volumecontent/"):
+            found, volume = read_token(self._plane, "volume", key_in(scope) or "")
+            if volume != named.get("volume"):
+                raise AuthenticationError("the volume token is another volume's")
+            return found
         key = Headers(scope=scope).get("x-api-key", "").strip() or key_in(scope) or ""
-        return self._guard.identify(secret_in(key))
+        return self._plane.oversight.guard.identify(secret_in(key))
 
     def refusal(self, scope: Scope, error: ClocheError, status: int | None) -> Response:
         return refusals.of_the_api(error, status)
@@ -78,9 +102,9 @@ class Inside:
     rules = _table(
         {
             "sandboxes:read": "get_health",
-            "commands:read": "list_commands follow_command*",
+            "commands:read": "list_commands follow_command* list_contexts",
             "commands:write": """start_command write_input stream_input close_input signal_command
-                resize_terminal""",
+                resize_terminal run_code create_context restart_context delete_context""",
             "files:read": """read_file* stat_path list_folder* watch_folder* create_watcher*
                 read_watcher remove_watcher""",
             "files:write": "write_files make_folder move_path remove_path",
@@ -98,7 +122,9 @@ class Inside:
         query = dict(parse_qsl(text, errors="surrogateescape"))
         token, named = headers.get("x-access-token"), headers.get("e2b-sandbox-id")
         operation = {"e2b_read_file": "read", "e2b_write_files": "write"}.get(visit.rule.operation)
-        if token or not operation or "signature" not in query:
+        if not token and visit.rule.operation.endswith(("_context", "_contexts")):
+            found = self._tokens.holder_of(headers.get("e2b-traffic-access-token", ""), "traffic")
+        elif token or not operation or "signature" not in query:
             found = self._tokens.holder_of(token or "")
         else:
             found = await self._signer(query, operation, named)
@@ -126,9 +152,11 @@ class Inside:
 
 def dialects(app: FastAPI, plane: ControlPlane) -> list[Dialect]:
     tokens = app.state.e2b_tokens = AccessTokens(plane)
-    inside = [module.router for module in (processes, files, watches, transfers)]
+    builds = app.state.e2b_builds = Builds(plane)
+    app.state.e2b_volumes = volume_files.Visits(plane)
+    inside = [module.router for module in (processes, files, watches, transfers, code)]
     return [
-        Api(plane),
+        Api(plane, builds),
         Inside(INSIDE, inside, tokens),
         Inside("/files", [transfers.at_the_root], tokens),
     ]

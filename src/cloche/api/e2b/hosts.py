@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from cloche.api.e2b import API, INSIDE, extras
-from cloche.api.e2b.credentials import is_same, traffic_token
+from cloche.api.e2b.credentials import admits_traffic
 from cloche.api.e2b.refusals import NOT_RUNNING
 from cloche.api.previews import pages, rewriting
 from cloche.api.previews.site import Site
@@ -121,7 +121,7 @@ class Hosts:
         if not (more.template or token):
             return None
         given = (token or b"").decode("latin-1")
-        if not (more.is_public or is_same(given, traffic_token(self._plane, row.id))):
+        if not (more.is_public or admits_traffic(self._plane, given, row.id)):
             words = "the header e2b-traffic-access-token is missing or wrong"
             return _refusal(403, words, sandboxId=row.id)
         until_sent.enter_context(self._admitted(place, None))

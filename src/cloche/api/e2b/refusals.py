@@ -37,6 +37,8 @@ class Verbatim(ClocheError):
 def _status(error: ClocheError, table: _Statuses) -> int:
     if isinstance(error, Verbatim):
         return error.given_status
+    if error.message.endswith(" is more than this host has"):
+        return 400
     status = next((status for kind, status in table if isinstance(error, kind)), error.status)
     return 400 if status == 422 else status
 
@@ -50,7 +52,7 @@ def of_the_api(error: ClocheError, status: int | None) -> Response:
     """A client tries again after 429, 502, 503 and 504, which is of no use at a quota."""
     status = status or _status(error, _OF_THE_API)
     response = answer({"code": status, "message": words_of(error)}, status)
-    if not isinstance(error, errors.RateLimitError | errors.CapacityError):
+    if status != 503 and not isinstance(error, errors.RateLimitError):
         response.headers["should-retry"] = "false"
     return response
 

@@ -57,10 +57,10 @@ async def find(request: Request, reference: str) -> tuple[Row, str | None]:
 
 async def delete(request: Request, reference: str) -> None:
     """A name goes with all that have had it, under any tag."""
+    caller(request).require("snapshots:write")
     name, _ = name_and_tag(request, reference)
     ids = [key for key, named in (await _names(request)).items() if named[0] == name]
     for each in ids or [(await find(request, reference))[0].id]:
-        caller(request).require("snapshots:write")
         await plane(request).delete_snapshot(caller(request), each)
 
 
@@ -107,9 +107,3 @@ async def e2b_list_snapshots(
             break
     shown = [_described(request, row, names.get(row.id)) for row in found[:limit]]
     return page(shown, found[limit - 1].id if len(found) > limit else None)
-
-
-@router.delete("/templates/{template:path}")
-async def e2b_delete_template(request: Request, template: str) -> Response:
-    await delete(request, template)
-    return Response(status_code=204)

@@ -113,7 +113,7 @@ async def _gathered(batches: AsyncGenerator[list[Event]]) -> dict[str, Any]:
                 elif isinstance(event, executions.Cut):
                     whole["truncated"] = True
                 else:
-                    whole |= event.model_dump(exclude={"type"})
+                    whole |= event.model_dump(exclude={"type", "number"})
     return whole | {name: "".join(pieces) for name, pieces in output.items()}
 
 

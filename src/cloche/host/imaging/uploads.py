@@ -13,7 +13,7 @@ from cloche.images.files.unpacking import Allowance
 from cloche.system.storage import remove_tree
 from cloche.system.tasks import Tasks
 
-KEPT_SECONDS, MAX_WAITING = 3600, 32
+KEPT_SECONDS, MAX_WAITING = 3600, 256
 _BATCH = 1 << 20
 
 

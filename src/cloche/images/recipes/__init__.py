@@ -53,7 +53,8 @@ class Layer:
         return hashlib.sha256(parts.encode()).hexdigest()[:16]
 
 
-LAYERS = {name: Layer(name) for name in ("datascience", "agents", "desktop")}
+_LAYERS = ("datascience", "agents", "desktop", "e2b-interpreter", "e2b-desktop")
+LAYERS = {name: Layer(name) for name in _LAYERS}
 DEFAULT = Recipe("default", ("default",))
 RECIPES = {
     each.name: each for each in (DEFAULT, Recipe("docker", ("default", "docker"), "systemd"))

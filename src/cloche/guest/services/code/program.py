@@ -30,7 +30,7 @@ class Context:
         self._timers: dict[Run, partial[None]] = {}
         self._env: dict[str, str] | None = None
         self._earlier_pids: set[int] = set()
-        self._attempt = 0
+        self._attempt = self._count = 0
         kernel.on_ready, kernel.on_done, kernel.on_death = self._ready, self._done, self.die
         loop.after(_START_DEADLINE, self._give_up)
 
@@ -44,7 +44,8 @@ class Context:
     def _on_request(self, request: Message) -> None:
         if request["op"] == "interrupt":
             for run in [*self._waiting, *filter(None, [self._kernel.run])]:
-                self._stop(run, "interrupted")
+                if request.get("only") in (None, run.id):
+                    self._stop(run, "interrupted")
         elif request["id"] in self._seen:
             self._events.tell(request["id"], "again")
         else:
@@ -52,7 +53,9 @@ class Context:
             self._accept(Run(self._events, request))
 
     def _accept(self, run: Run) -> None:
-        self._events.tell(run.id, "start", restart_reason=run.request["restart_reason"])
+        self._count += run.request.get("counts", 1)
+        reason = run.request["restart_reason"]
+        self._events.tell(run.id, "start", restart_reason=reason, number=self._count)
         if len(self._waiting) >= _MAX_WAITING:
             run.fail("ContextBusy", f"{_MAX_WAITING} pieces of code are waiting already", "")
         if run.request["code"] is None or len(self._waiting) >= _MAX_WAITING:
