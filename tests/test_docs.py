@@ -20,6 +20,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 ON_MICROVMS = ["engines.md"]
 # These need an image that is slow to build, so they run beside its other tests.
 ELSEWHERE = ["code.md", "agents.md", "desktop.md", "browser.md"]
+# tests/frameworks/ runs this one where the frameworks are installed.
+ELSEWHERE += ["frameworks.md"]
 
 
 def programs(language, only=None):

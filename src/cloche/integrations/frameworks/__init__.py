@@ -1,0 +1,1 @@
+"""What the adapters for agent frameworks have in common."""
