@@ -1,0 +1,39 @@
+import type { Connection } from "./transport/connection.js";
+
+/** Something under one path of the API. */
+export abstract class Part {
+  readonly #connection: Connection;
+  readonly #path: string;
+
+  constructor(connection: Connection, path: string) {
+    this.#connection = connection;
+    this.#path = path;
+  }
+
+  protected get connection(): Connection {
+    return this.#connection;
+  }
+
+  protected get route(): string {
+    return this.#path;
+  }
+}
+
+/** Makes the server's fields an object's own. None can hide a method, even from a newer server. */
+export function take(target: object, info: object): void {
+  const methods: object = Object.getPrototypeOf(target);
+  for (const [name, value] of Object.entries(info)) {
+    if (!(name in methods)) Object.assign(target, { [name]: value });
+  }
+}
+
+/** An id or a name, or the object that has the id. */
+export function idOf(given: string | { id: string }): string;
+export function idOf(given: string | { id: string } | undefined): string | undefined;
+export function idOf(given: string | { id: string } | undefined): string | undefined {
+  return typeof given === "object" && given?.id ? given.id : (given as string | undefined);
+}
+
+export function listOf<T extends string>(given: T | readonly T[] | undefined) {
+  return typeof given === "string" ? [given] : given;
+}
