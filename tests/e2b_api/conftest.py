@@ -1,3 +1,4 @@
+import inspect
 import json
 import os
 
@@ -5,6 +6,8 @@ import e2b
 import pytest
 
 import cloche
+
+from ..support.installation import delete_all
 
 _printed = {}
 
@@ -24,10 +27,19 @@ def point_at(installation, monkeypatch):
     return _printed[root]
 
 
+async def done(result):
+    """So that one test serves the plain client and the async one."""
+    return await result if inspect.isawaitable(result) else result
+
+
 @pytest.fixture
 def door(shared, monkeypatch):
     """E2B's clients talk to the shared server. Gives their variables."""
-    return point_at(shared, monkeypatch)
+    yield (printed := point_at(shared, monkeypatch))
+    delete_all()
+    own = {"api_url": printed["E2B_API_URL"], "api_key": printed["E2B_API_KEY"]}
+    for each in e2b.Template.list(**own).next_items():
+        e2b.Template.delete(each.template_id, **own)
 
 
 @pytest.fixture

@@ -19,8 +19,9 @@ def variables(url: str, key: str) -> dict[str, str]:
     own = {
         "E2B_API_KEY": f"e2b_{key.encode().hex()}",
         "E2B_API_URL": f"{url}/e2b",
+        "E2B_VOLUME_API_URL": f"{url}/e2b",
         "E2B_SANDBOX_URL": f"{url}/e2b-sandbox",
-        # A call that neither URL covers then fails here, and does not go to E2B.
+        # A call that no URL covers then fails here, and does not go to E2B.
         "E2B_DOMAIN": found["domain"],
     }
     if authority := found["authority"]:

@@ -32,10 +32,18 @@ router = APIRouter(prefix=INSIDE)
 _LANGUAGES = {"python": "python", "javascript": "javascript", "shell": "bash"}
 _ALWAYS_LISTED = ("python", "javascript")
 _FORMATS = {
-    "text/plain": "text", "text/html": "html", "text/markdown": "markdown",
-    "image/svg+xml": "svg", "image/png": "png", "image/jpeg": "jpeg", "text/latex": "latex",
-    "application/pdf": "pdf", "application/json": "json", "e2b/data": "data",
-    "application/javascript": "javascript", "e2b/chart": "chart",
+    "text/plain": "text",
+    "text/html": "html",
+    "text/markdown": "markdown",
+    "image/svg+xml": "svg",
+    "image/png": "png",
+    "image/jpeg": "jpeg",
+    "text/latex": "latex",
+    "application/pdf": "pdf",
+    "application/json": "json",
+    "e2b/data": "data",
+    "application/javascript": "javascript",
+    "e2b/chart": "chart",
 }
 
 

@@ -73,10 +73,18 @@ async def _template(request: Request, found: list[Build]) -> dict[str, object]:
     name, tags = found[0].name, await catalog(request).tags(found[0].name)
     usual = next((it for it in found if "default" in tags and it.id == tags["default"].build), None)
     return _build(usual or found[0]) | {
-        "templateID": name, "names": [f"{team_name(request)}/{name}"], "aliases": [name],
-        "public": False, "isDefault": False, "createdBy": None, "lastSpawnedAt": None,
-        "spawnCount": 0, "buildCount": len(found), "buildStatus": (usual or found[0]).status,
-        "createdAt": moment(found[-1].created), "updatedAt": moment(found[0].created),
+        "templateID": name,
+        "names": [f"{team_name(request)}/{name}"],
+        "aliases": [name],
+        "public": False,
+        "isDefault": False,
+        "createdBy": None,
+        "lastSpawnedAt": None,
+        "spawnCount": 0,
+        "buildCount": len(found),
+        "buildStatus": (usual or found[0]).status,
+        "createdAt": moment(found[-1].created),
+        "updatedAt": moment(found[0].created),
         **({"defaultBuild": _build(usual)} if usual else {}),
     }
 
