@@ -46,6 +46,7 @@ from cloche.api.native import (
 from cloche.api.responses import Problem
 from cloche.api.rules import ANYONE, Rules
 from cloche.api.teams import audit, keys, monitoring, sessions, sso, teams, usage
+from cloche.api.vercel.dialect import VercelDialect
 from cloche.api.visits import Records
 from cloche.control.plane import ControlPlane
 from cloche.control.teams.sso import Provider
@@ -106,7 +107,7 @@ def make_app(
     rules = app.state.rules = Rules([*app.router.routes, *routes()])
     for module in _MODULES:
         app.include_router(module.router)
-    dialects: list[Dialect] = [*e2b.dialects(app, plane)]
+    dialects: list[Dialect] = [*e2b.dialects(app, plane), VercelDialect(plane)]
     for dialect in dialects:
         for router in dialect.routers:
             rules.add(router.routes, dialect.rules)

@@ -12,6 +12,7 @@ from typer import Argument, Option
 from cloche import InvalidArgumentError, UnsupportedError
 from cloche.cli import e2b_environment
 from cloche.cli import options as flags
+from cloche.cli import vercel
 from cloche.cli.display import print_json
 from cloche.client._sync.connection import Connection
 from cloche.client.endpoint import Endpoint
@@ -28,6 +29,7 @@ def _native(url: str, key: str) -> Variables:
 _CLIENTS: dict[str, Callable[[str, str], Variables]] = {
     "native": _native,
     "e2b": e2b_environment.variables,
+    "vercel": vercel.variables,
 }
 
 
