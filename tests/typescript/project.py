@@ -13,8 +13,12 @@ from ..support.outside import NODE, node_env, npm
 SDK = ROOT / "sdk/typescript"
 QUIET = ["--no-audit", "--no-fund", "--no-package-lock"]
 STRICT = {
-    "target": "es2022", "module": "nodenext", "lib": ["es2023"], "types": ["node"],
-    "strict": True, "exactOptionalPropertyTypes": True,
+    "target": "es2022",
+    "module": "nodenext",
+    "lib": ["es2023"],
+    "types": ["node"],
+    "strict": True,
+    "exactOptionalPropertyTypes": True,
 }
 
 

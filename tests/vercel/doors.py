@@ -2,13 +2,11 @@
 
 import contextlib
 import json
-import os
-import subprocess
 
 from vercel.api import session
 from vercel.sandbox import SandboxCredentials, SandboxServiceOptions, sync
 
-from ..support.outside import NODE, node_env
+from ..support.outside import node_env
 from ..support.teams import client
 
 PROJECT = "prj_cloche"
@@ -57,16 +55,6 @@ class Door(contextlib.ExitStack):
         """A sandbox that has stopped may have no row for the shared fixture to delete."""
         for each in self.http.get("/v2/sandboxes", params={"limit": 1000}).json()["sandboxes"]:
             self.http.delete(f"/v2/sandboxes/{each['name']}").raise_for_status()
-
-
-def run_node(*words, env, code=0, **options):
-    """A guard beneath the redirect ends Node before it connects to any other machine."""
-    guard = os.path.join(os.path.dirname(__file__), "node", "only_loopback.cjs")
-    options.setdefault("input", "")
-    command = [NODE, "--require", guard, *map(str, words)]
-    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=280, **options)
-    assert done.returncode == code, done.stdout + done.stderr
-    return done
 
 
 def shell(box, script, **options):

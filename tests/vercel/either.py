@@ -29,7 +29,7 @@ def _as_it_is(value):
 
 
 class AsIfAsync:
-    """A plain object, or what its method has returned, which can be awaited, entered or iterated."""
+    """A plain object, or a method's result, which can be awaited, entered or iterated."""
 
     def __init__(self, inner):
         self._inner = inner
@@ -61,12 +61,12 @@ def plain(value):
 
 
 def public_methods(is_sync):
-    """Each one's code, by its name. What the standard library and anyio lend a class is left out."""
+    """Each one's code, by its name. What other libraries lend a class is left out."""
     module, found = vercel.sandbox.sync if is_sync else vercel.sandbox, {}
     for name in module.__all__:
         thing = getattr(module, name)
         if inspect.isfunction(thing):
-            found[name] = inspect.unwrap(thing).__code__
+            found[f"sandbox.{name}"] = inspect.unwrap(thing).__code__
         elif inspect.isclass(thing) and _is_a_handle(thing):
             for method, each in inspect.getmembers(thing, inspect.isroutine):
                 is_own = getattr(each, "__module__", None) and each.__module__.startswith("vercel.")

@@ -8,7 +8,7 @@ import pytest
 import vercel.sandbox as api
 from vercel.sandbox import NetworkPolicy, SandboxApiError, sync
 
-from ..support.installation import ROOT
+from ..support.methods import check_methods
 from .either import AsIfAsync, noting_calls, plain, public_methods
 
 pytestmark = [pytest.mark.slow, pytest.mark.always]
@@ -272,7 +272,7 @@ async def standalone_client(sdk, is_sync, door):
     assert await everything(own.query_snapshots()) == []
     assert await refusal(lambda: own.get_snapshot(snapshot_id="absent")) == (404, "not_found")
     await own.get_or_create_drive(name="a")
-    await own.fork_drive(source=await own.get_drive(name_or_id="a"), name="b")
+    await own.fork_drive(source=(await own.get_drive(name_or_id="a")).name, name="b")
     for each in await everything(own.query_drives()):
         await own.delete_drive(name=each.name)
     for each in (box, child):
@@ -307,7 +307,6 @@ def test_every_public_method_has_been_called_and_is_in_the_manual(door, is_sync)
     for function in TOURS:
         if (function, is_sync) not in RUN:
             take(function, is_sync, door)
-    methods, page = public_methods(is_sync), (ROOT / "docs/vercel.md").read_text()
+    methods = public_methods(is_sync)
     assert len(methods) > 100
-    assert [name for name, code in methods.items() if code not in CALLED[is_sync]] == []
-    assert [name for name in methods if f"`{name.split('.')[-1]}`" not in page] == []
+    check_methods("Vercel", methods, [k for k, code in methods.items() if code in CALLED[is_sync]])

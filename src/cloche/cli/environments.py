@@ -10,9 +10,8 @@ import typer
 from typer import Argument, Option
 
 from cloche import InvalidArgumentError, UnsupportedError
-from cloche.cli import e2b_environment
+from cloche.cli import e2b_environment, vercel
 from cloche.cli import options as flags
-from cloche.cli import vercel
 from cloche.cli.display import print_json
 from cloche.client._sync.connection import Connection
 from cloche.client.endpoint import Endpoint
