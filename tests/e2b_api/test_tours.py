@@ -12,9 +12,9 @@ import e2b
 import pytest
 from e2b.template.main import TemplateBuilder
 
-from ..support.methods import Spy, tour_in_node
+from ..support.methods import Spy, run_beside, tour_in_node
 from ..support.outside import python_with
-from .conftest import done
+from .conftest import done, point_at
 
 pytestmark = [pytest.mark.slow, pytest.mark.always]
 TOURS = Path(__file__).with_name("tours")
@@ -216,3 +216,10 @@ def test_node(door):
 def test_the_oldest_python_client(door, tmp_path):
     program = (TOURS / "oldest.py").read_text()
     subprocess.run([python_with("e2b-2.31"), "-c", program], cwd=tmp_path, check=True, timeout=200)
+
+
+def test_a_domain_and_a_key_are_enough(install, monkeypatch):
+    point_at(install("pool.size = 0\npreviews.e2b_api = true"), monkeypatch)
+    env = {k: v for k, v in os.environ.items() if not (k.startswith("E2B_") and k.endswith("_URL"))}
+    run_beside("e2b-node", TOURS / "domain.mjs", env)
+    assert [each.template_id for each in e2b.Template.list().next_items()] == ["app"]

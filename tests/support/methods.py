@@ -68,11 +68,15 @@ def run_node(*words, env, code=0, **options):
     return done
 
 
-def tour_in_node(vendor, packages, program, env):
-    """The program imports those packages and ./spying.mjs."""
+def run_beside(packages, program, env):
+    """The program can import those packages, and ./spying.mjs."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "node_modules").symlink_to(node_modules(packages) / "node_modules")
         for each in (program, _HERE / "spying.mjs"):
             shutil.copy(each, folder)
-        said = run_node(program.name, env=env, cwd=folder).stdout
+        return run_node(program.name, env=env, cwd=folder).stdout
+
+
+def tour_in_node(vendor, packages, program, env):
+    said = run_beside(packages, program, env)
     check_methods(vendor, *json.loads(said.splitlines()[-1]))

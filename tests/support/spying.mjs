@@ -9,7 +9,7 @@ export function spyOn(classes, ...declarations) {
   const text = declarations.map((path) => readFileSync(path, "utf8")).join("\n");
   for (const [name, kind] of Object.entries(classes)) {
     const own = kind.name.replace(/^_|\d$/g, "");
-    const bodies = text.match(new RegExp(`^declare class ${own}\\b[^]*?^}`, "gm")) ?? [];
+    const bodies = text.match(new RegExp(`^(?:export )?declare class ${own}\\b[^]*?^}`, "gm")) ?? [];
     const hidden = [...bodies.join().matchAll(HIDDEN)].map((each) => each[1]);
     for (const holder of [kind, kind.prototype]) {
       for (const [key, { value }] of Object.entries(Object.getOwnPropertyDescriptors(holder))) {

@@ -68,7 +68,8 @@ def public_methods(is_sync):
         if inspect.isfunction(thing):
             found[f"sandbox.{name}"] = inspect.unwrap(thing).__code__
         elif inspect.isclass(thing) and _is_a_handle(thing):
-            for method, each in inspect.getmembers(thing, inspect.isroutine):
+            whole = thing.__subclasses__()[0] if inspect.isabstract(thing) else thing
+            for method, each in inspect.getmembers(whole, inspect.isroutine):
                 is_own = getattr(each, "__module__", None) and each.__module__.startswith("vercel.")
                 if is_own and not method.startswith("_"):
                     found[f"{name.removeprefix('Sync')}.{method}"] = inspect.unwrap(each).__code__

@@ -8,7 +8,18 @@ from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
 
-from cloche.bench import code, desktop, gvisor, images, lifecycle, microvm, network, previews, teams
+from cloche.bench import (
+    clients,
+    code,
+    desktop,
+    gvisor,
+    images,
+    lifecycle,
+    microvm,
+    network,
+    previews,
+    teams,
+)
 from cloche.bench.bare_channel import BareChannel
 from cloche.bench.bare_qemu import BareQemu
 from cloche.bench.bare_runsc import Bare
@@ -88,6 +99,8 @@ def measure_all(
             )
             teams.fill(scratch / "filled")
             run("filled", plain, teams.pages(samples))
+        if "clients" in parts:
+            run("pooled", pooled, clients.measures(compare))
         if "lifecycle" in parts:
             if engine == "gvisor":
                 run("plain", plain, gvisor.waking(Bare(build / "runsc", image, scratch), compare))

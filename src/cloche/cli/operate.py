@@ -19,7 +19,8 @@ from cloche.home import Home
 app = typer.Typer()
 server = typer.Typer(help="This user's background server.", no_args_is_help=True)
 DEFAULT_PORT = 7420
-_PARTS = ["engine", "network", "previews", "images", "code", "desktop", "teams", "lifecycle"]
+_PARTS = ["engine", "network", "previews", "images", "code", "desktop", "teams"]
+_PARTS += ["clients", "lifecycle"]
 
 
 def _own() -> tuple[Home, Connection]:
