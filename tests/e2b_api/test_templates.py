@@ -101,11 +101,17 @@ def test_a_restart_ends_a_build_and_keeps_the_templates(private, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.whole_runs_only
 @pytest.mark.timeout(900)
-def test_packages_and_a_registrys_image(door, tmp_path):
-    steps = Template().from_base_image().apt_install("jq").pip_install("six").npm_install("ms")
+def test_packages_are_installed_even_over_debians_own(door):
+    steps = Template().from_base_image().apt_install("jq").pip_install("pydantic").npm_install("ms")
     Template.build(steps, "packed")
-    check = "jq -n 1; python3 -c 'import six'; node -p 'require(\"ms\")(\"1s\")'"
+    check = "jq -n 1; python3 -c 'import pydantic'; node -p 'require(\"ms\")(\"1s\")'"
     assert Sandbox.create("packed").commands.run(check).stdout == "1\n1000\n"
+
+
+@pytest.mark.slow
+@pytest.mark.whole_runs_only
+def test_a_registrys_image_gains_the_user(install, monkeypatch, tmp_path):
+    point_at(install('pool.size = 0\nnetwork.allow_private = "127.0.0.1"'), monkeypatch)
     tools.fetch()
     (tmp_path / "registry").mkdir()
     with Registry(tmp_path / "registry") as registry:

@@ -45,6 +45,10 @@ dpkg-divert --rename --divert /usr/bin/sudo.debian /usr/bin/sudo
 ln -s /.cloche/agent/sudo /usr/bin/sudo
 
 printf '[global]\nbreak-system-packages = true\ndisable-pip-version-check = true\n' > /etc/pip.conf
+# Root's pip won't install a newer version of a package that has no list of files to remove.
+for each in /usr/lib/python3/dist-packages/*.dist-info; do
+    touch "$each/RECORD"
+done
 printf '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n' > /etc/hosts
 printf 'Types: deb\nURIs: %s\nSuites: %s\nComponents: main\nSigned-By: %s\n' \
     "$MIRROR" "$SUITE" /usr/share/keyrings/debian-archive-keyring.gpg \
