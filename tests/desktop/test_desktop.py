@@ -158,3 +158,9 @@ def test_the_image_starts_its_screen_at_first_use(desk):
     assert box.run("pgrep Xtigervnc").exit_code == 1
     assert [each.app for each in box.desktop.windows()] == ["Chromium-browser"]
     assert box.run("xdotool getdisplaygeometry").stdout == "1280 800\n"
+
+
+def test_a_program_made_with_glib_can_start_another(pad):
+    spawn = "g_spawn_command_line_sync(b'true', None, None, None, None)"
+    check = f"import ctypes; assert ctypes.CDLL('libglib-2.0.so.0').{spawn}"
+    pad.run(["python3", "-c", check], check=True)

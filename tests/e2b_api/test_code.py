@@ -67,6 +67,11 @@ def test_variables_are_for_one_run_and_a_time_out_interrupts(inside):
     assert sbx.run_code("kept").text == "1"
     with pytest.raises(e2b.SandboxException, match="'java' is not supported"):
         sbx.run_code("1", "java")
+    with pytest.raises(e2b.SandboxException, match="needs esbuild"):
+        sbx.run_code("1", "ts")
+    assert sbx.run_code("import os; os._exit(1)").error.name == "KernelCrashed"
+    with pytest.raises(e2b.TimeoutException, match="killed while the request was in progress"):
+        sbx.run_code("import time; print(); time.sleep(1000)", on_stdout=lambda _: sbx.kill())
 
 
 @pytest.mark.always
@@ -97,6 +102,16 @@ def test_the_default_template_gives_charts_and_tables(door, shared):
     assert [(it.label, it.value) for it in shown.chart.elements] == [("a", 1), ("b", 2)]
     [table] = sbx.run_code("import pandas; pandas.DataFrame({'a': [1, None]})").results
     assert table.data == {"a": [1, None]} and "<table" in table.html
+    for show in ("it.show()", "it.save('a.png')"):
+        [shown] = sbx.run_code(f"import PIL.Image; it = PIL.Image.new('L', (1, 1)); {show}").results
+        assert shown.png
+    typed = sbx.create_code_context(language="ts")
+    sbx.run_code("import { EOL } from 'node:os'; const a: number = 2", context=typed)
+    assert (sbx.run_code("a + EOL.length", context=typed).text, typed.language) == (
+        "3",
+        "typescript",
+    )
+    assert sbx.run_code("let a: = 1", "ts").error.name == "SyntaxError"
     draw = "import numpy; numpy.random.rand()"
     assert sbx.run_code(draw).text != Sandbox.create().run_code(draw).text
     mounted = Sandbox.create(volume_mounts={"/mnt": e2b.Volume.create("kept")})

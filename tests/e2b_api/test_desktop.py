@@ -1,7 +1,8 @@
+import contextlib
 import os
 
 import pytest
-from e2b_desktop import Sandbox
+from e2b_desktop import CommandExitException, Sandbox
 
 from ..support.browsers import launched
 from ..support.methods import Spy, tour_in_node
@@ -17,9 +18,11 @@ def _the_image(door, shared):
 
 
 def window_of(desk, name):
-    search = f"xdotool search --sync --onlyvisible --class {name}"
-    desk.commands.run(search, timeout=120)
-    return desk.get_application_windows(name)[-1]
+    def search():
+        with contextlib.suppress(CommandExitException):
+            return desk.get_application_windows(name)[-1]
+
+    return eventually(search, 120)
 
 
 def test_python(monkeypatch):

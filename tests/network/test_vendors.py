@@ -1,5 +1,7 @@
 """Other vendors' network settings. Their clients can't reach this server: these post JSON."""
 
+from urllib.parse import quote
+
 import pytest
 
 from cloche import Sandbox, Team
@@ -70,8 +72,11 @@ def test_vercels_rules_and_the_teams_ceiling(call):
 
 
 def test_vercels_git_source_is_fetched_before_the_policy_holds(call, world):
+    word = quote(KEY, safe="")
     push = "git init -q -b main a; cd a; echo text > a; git add a; git -c user.name=a"
-    push += f" -c user.email=a@b commit -qm a; git push -qf https://me:{KEY}@api.test/repo.git main"
+    push += (
+        f" -c user.email=a@b commit -qm a; git push -qf https://me:{word}@api.test/repo.git main"
+    )
     Sandbox.create(network="public").run(push, check=True)
     source = {"type": "git", "url": "https://api.test/repo.git", "username": "me", "password": KEY}
     body = {"name": "box", "source": source, "networkPolicy": {"mode": "deny-all"}}

@@ -23,7 +23,7 @@ def check_methods(vendor, listed, called):
     page = (ROOT / "docs/migrating.md").read_text()
     section = page.partition(f"\n## {vendor}\n")[2].partition("\n## ")[0]
     known, excused = set(), {*map(_plain, called)}
-    for owners, methods, how in re.findall(r"^\| (`.*?) \| (.*?) \| (.*)", section, re.M):
+    for owners, methods, how in re.findall(r"^\| (.*?) \| (.*?) \| (.*)", section, re.M):
         for owner in re.findall(r"`([\w ]+)`", owners):
             names = {_plain(f"{owner}.{each}") for each in re.findall(r"`(\w+)`", methods)}
             known |= names
@@ -62,9 +62,9 @@ class _Noted:
 def run_node(*words, env, code=0, **options):
     command = [NODE, "--require", _HERE / "only_loopback.cjs", *map(str, words)]
     own = {name: value for name, value in env.items() if not name.lower().endswith("_proxy")}
-    options = {"input": "", "timeout": 280} | options
-    done = subprocess.run(command, env=own, capture_output=True, text=True, **options)
-    assert done.returncode == code, done.stdout[-5000:] + done.stderr[-5000:]
+    options = {"input": "", "stdout": subprocess.PIPE, "timeout": 280} | options
+    done = subprocess.run(command, env=own, stderr=subprocess.PIPE, text=True, **options)
+    assert done.returncode == code, f"{done.stdout}\n{done.stderr}"[-5000:]
     return done
 
 

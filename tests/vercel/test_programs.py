@@ -1,5 +1,6 @@
 """Programs that are given nothing but what `cloche env vercel` prints."""
 
+import os
 import re
 import subprocess
 import sys
@@ -19,8 +20,15 @@ from vercel.sandbox import sync
 from vercel.sandbox._internal.options import DEFAULT_SANDBOX_API_BASE_URL as url
 assert url.startswith("http://127.0.0.1:"), url
 with sync.create_sandbox(persistent=False) as box:
-    print(box.run_process("whoami", capture_output=True).stdout)
+    print(mark, box.run_process("whoami", capture_output=True).stdout)
 """
+
+
+def on_a_terminal(*words, env):
+    ours, theirs = os.openpty()
+    with open(ours, "rb", 0) as screen, open(theirs, "rb", 0):
+        run_node(*words, env=env, input=None, stdin=theirs, stdout=theirs)
+        return screen.read(1 << 16).decode(errors="replace")
 
 
 @pytest.mark.always
@@ -30,7 +38,7 @@ def test_node(door):
 
 @pytest.mark.always
 def test_python_keeps_its_own_sitecustomize_and_no_variable_of_vercels_has_the_key(door, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("print('own')")
+    (tmp_path / "sitecustomize.py").write_text("import builtins; builtins.mark = 'own'")
     env = door.env(PYTHONPATH=str(tmp_path))
     assert [name for name, value in env.items() if door.key in value] == ["CLOCHE_VERCEL_KEY"]
     said = subprocess.check_output([sys.executable, "-c", PYTHON], env=env, text=True)
@@ -53,9 +61,14 @@ def test_the_command_line(door, tmp_path):
     assert "sent b" in sandbox(
         "exec dev -- sh -c", "echo $(cat /data/a) $A | tee b; exit 3", code=3
     )
-    assert "pts" in sandbox("exec -i dev -- tty")
+    words = ["exec", "-i", "dev", "--", "sh", "-c", "tty; whoami; pwd"]
+    assert re.search(r"/dev/pts/\d\s+ubuntu\s+/vercel", on_a_terminal(program, *words, env=env))
+    assert "vercel-sandbox\n/vercel/sandbox" in sandbox(
+        "run --rm --runtime python3.13 -- sh -c", "whoami; pwd"
+    )
     sandbox("config network-policy dev --allowed-domain example.com")
-    assert "example.com" in sandbox("config list dev")
+    assert "for=test" in sandbox("config list dev")
+    assert door.sdk().get_sandbox(name="dev").network_policy.allowed_domains == ("example.com",)
     saved = re.search(r"sn\w{18}", sandbox("snapshot --stop dev"))[0]
     assert saved in sandbox("snapshots ls") and saved in sandbox("snapshots tree dev")
     sandbox("fork dev --name child")

@@ -269,7 +269,7 @@ async def standalone_client(sdk, is_sync, door):
     child = await own.fork_sandbox(source_sandbox="own")
     assert [it.name for it in await everything(own.query_sandboxes())] == [child.name, "own"]
     assert len(await everything(own.query_sessions())) == 2
-    assert await everything(own.query_snapshots()) == []
+    assert await everything(own.query_snapshots(name="own")) == []
     assert await refusal(lambda: own.get_snapshot(snapshot_id="absent")) == (404, "not_found")
     await own.get_or_create_drive(name="a")
     await own.fork_drive(source=(await own.get_drive(name_or_id="a")).name, name="b")

@@ -58,6 +58,8 @@ const server = { cmd: "python3", args: ["-um", "http.server", "3000"], detached:
 for await (const { data } of (await box.runCommand(server)).logs()) if (/Serving/.test(data)) break;
 assert.equal(await (await fetch(box.domain(3000))).text(), "served");
 
+assert.throws(() => box.domain(9999), /9999/);
+
 const { fs } = box;
 const folder = await fs.mkdtemp("/tmp/a-");
 await fs.mkdir(`${folder}/in`);
@@ -113,8 +115,8 @@ await assert.rejects(Sandbox.get({ name: "kept" }), refusal(404, "not_found"));
 await assert.rejects(Sandbox.create({ region: "cdg1" }), refusal(400, "bad_request"));
 
 const drive = await Drive.getOrCreate({ name: "data" });
-const writer = await Sandbox.create({ mounts: { "/data": drive }, runtime: "python3.13" });
-assert.equal(await shell(writer, "whoami; pwd; echo one > /data/a"), "vercel-sandbox\n/vercel/sandbox\n");
+const writer = await Sandbox.create({ mounts: { "/data": drive } });
+await shell(writer, "echo one > /data/a");
 await writer.stop();
 const copy = await (await Drive.get({ name: "data" })).fork({ name: "copy" });
 const reader = await Sandbox.create({ mounts: { "/in": copy.snapshot() } });

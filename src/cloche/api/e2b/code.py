@@ -14,6 +14,8 @@ from pydantic import Field
 from cloche.api.e2b import INSIDE
 from cloche.api.e2b.context import Body, own_row, own_sandbox
 from cloche.api.e2b.refusals import words_of
+from cloche.api.e2b.steps import HOME
+from cloche.api.e2b.typescript import without_types
 from cloche.api.native.code import MAX_CODE
 from cloche.api.native.context import sandbox_as_it_is
 from cloche.api.responses import Streamed, answer, line, while_connected
@@ -24,12 +26,14 @@ from cloche.host import executions
 from cloche.host.activity import AWAITING
 from cloche.host.contexts import Code, Contexts
 from cloche.host.process import Service
+from cloche.host.sandbox import Sandbox
 from cloche.host.services import service_of
 from cloche.languages import usual_name
 from cloche.system.tasks import to_its_end
 
 router = APIRouter(prefix=INSIDE)
-_LANGUAGES = {"python": "python", "javascript": "javascript", "shell": "bash"}
+_TYPED = "typescript"
+_LANGUAGES = {"python": "python", "javascript": "javascript", _TYPED: _TYPED, "shell": "bash"}
 _ALWAYS_LISTED = ("python", "javascript")
 _FORMATS = {
     "text/plain": "text",
@@ -56,26 +60,36 @@ class Execute(Body):
 
 class NewContext(Body):
     language: str = Field("python", max_length=64)
-    cwd: SystemText = Field("/home/user", max_length=4095)
+    cwd: SystemText = Field(HOME, max_length=4095)
 
 
 def _language(given: str) -> str:
-    if (name := usual_name(given)) not in _LANGUAGES:
+    if (name := _TYPED if given.lower() == "ts" else usual_name(given)) not in _LANGUAGES:
         hint = f"There are {', '.join(_LANGUAGES.values())}."
         raise UnsupportedError(f"the language {given!r} is not supported", hint)
     return name
 
 
+def _new(name: str, language: str, cwd: str = HOME) -> Service:
+    if language != _TYPED:
+        return context_as_e2b_has_it(name, language, cwd)
+    plain = context_as_e2b_has_it(name, "javascript", cwd)
+    return plain.model_copy(update={"settings": {"language": _TYPED}})
+
+
+def _language_of(context: Service) -> str:
+    return _LANGUAGES[context.settings.get("language", context.variant)]
+
+
 def _context(contexts: Contexts, name: str) -> Service:
     """Each language has one of its own name, from its first use."""
     if name in _LANGUAGES and name not in contexts.by_name():
-        return context_as_e2b_has_it(name, name)
+        return _new(name, name)
     return service_of(contexts.find(name))
 
 
 def _described(context: Service) -> dict[str, str]:
-    language = _LANGUAGES[context.variant]
-    return {"id": context.name, "language": language, "cwd": context.cwd or "/home/user"}
+    return {"id": context.name, "language": _language_of(context), "cwd": context.cwd or HOME}
 
 
 def _result(shown: executions.Display) -> dict[str, object]:
@@ -106,13 +120,16 @@ def _translated(event: executions.Event) -> list[dict[str, object]]:
     return [{"type": event.stream, "text": event.text, "timestamp": time.time_ns()}]
 
 
-async def _lines(contexts: Contexts, context: Service, code: Code) -> AsyncGenerator[bytes]:
+async def _lines(box: Sandbox, context: Service, code: Code) -> AsyncGenerator[bytes]:
     """The code is interrupted if its client leaves, as it does at its time-out."""
-    is_running = False
+    contexts, is_running = Contexts(box), False
     try:
         async with contextlib.aclosing(contexts.execute(context, code)) as batches:
             async for events in batches:
                 is_running = not isinstance(events[-1], executions.End)
+                # The clients know a sandbox that has gone by a stream that is cut off.
+                if getattr(events[-1], "end_reason", None) == "crashed" and box.guest.end_reason:
+                    raise box.why_ended()
                 yield b"".join(line(each) for event in events for each in _translated(event))
     except (GuestError, UnsupportedError) as error:
         if not is_running:
@@ -129,17 +146,21 @@ async def e2b_run_code(request: Request, body: Execute) -> Response:
     if body.context_id and body.language:
         raise InvalidArgumentError("give a context or a language, not both")
     name = body.context_id or _language(body.language or "python")
-    context = _context(contexts := Contexts(await own_sandbox(request, AWAITING)), name)
+    box = await own_sandbox(request, AWAITING)
+    context = _context(contexts := Contexts(box), name)
+    text = await without_types(box, body.code) if _language_of(context) == _TYPED else body.code
+    if not isinstance(text, str):
+        return Response(line({"type": "error", **dict(text)}), media_type="application/json")
     if body.env_vars:
         await while_connected(request.receive, contexts.create(context))
-    code = Code(secrets.token_hex(8), body.code, env=body.env_vars)
+    code = Code(secrets.token_hex(8), text, env=body.env_vars)
     # With no heartbeat, since the clients' time-out is one for silence.
-    return Streamed(_lines(contexts, context, code), "application/json")
+    return Streamed(_lines(box, context, code), "application/json")
 
 
 @router.post("/contexts")
 async def e2b_create_context(request: Request, body: NewContext) -> Response:
-    context = context_as_e2b_has_it(str(uuid.uuid4()), _language(body.language), body.cwd)
+    context = _new(str(uuid.uuid4()), _language(body.language), body.cwd)
     contexts = Contexts(await own_sandbox(request, AWAITING))
     await while_connected(request.receive, contexts.create(context))
     return answer(_described(context))

@@ -17,8 +17,12 @@ HOME = "/home/user"
 _WHO = r"[A-Za-z0-9_][A-Za-z0-9_.$-]{0,63}"
 # A login shell, as E2B's is, whose profile does not lose the image's PATH.
 _SHELL = r"""exec "$(command -v bash || echo sh)" -lc "PATH=\$1:\$PATH; shift; $0" sh "$PATH" """
-_ADD_USER = r"""id "$0" >/dev/null 2>&1 || useradd -m -s /bin/bash "$0" 2>/dev/null ||
-    adduser -D "$0" || exit
+_ADD_USER = r"""id "$0" >/dev/null 2>&1 || useradd -m -s /bin/bash "$0" 2>/dev/null || (
+    set -e; n=1000
+    while grep -qs ":$n:" /etc/passwd /etc/group; do n=$((n + 1)); done
+    mkdir -p /etc "/home/$0"; chown $n:$n "/home/$0"
+    echo "$0:*:$n:$n::/home/$0:/bin/sh" >> /etc/passwd; echo "$0:*:$n:" >> /etc/group
+) || exit
 [ "$1" != true ] || { mkdir -p /etc/sudoers.d &&
     echo "$0 ALL=(ALL:ALL) NOPASSWD: ALL" > "/etc/sudoers.d/e2b-$(id -u "$0")"; }"""
 

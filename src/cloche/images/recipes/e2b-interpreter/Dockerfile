@@ -1,4 +1,5 @@
 FROM default
+RUN apt-get update -qq && apt-get install -qq esbuild && apt-get clean
 RUN pip install --no-cache-dir --root-user-action=ignore \
     numpy==2.5.5 pandas==3.1.2 matplotlib==3.11.2 openpyxl==3.1.5 e2b-charts==1.1.0 \
     scipy==1.18.1 scikit-learn==1.10.0 seaborn==0.13.2 sympy==1.14.0 plotly==7.3.0 \
@@ -7,12 +8,16 @@ COPY <<'END' /etc/ipython/ipython_kernel_config.py
 c.InteractiveShellApp.exec_lines = ["__import__('e2b_formats').add_to(get_ipython())"]
 END
 COPY <<'END' /usr/lib/python3/dist-packages/e2b_formats.py
-"""The two formats of a result that E2B's clients have and Jupyter has not."""
+"""The results that E2B's clients expect and Jupyter does not give."""
 
+import functools
 import json
+import os
 import sys
 
 from IPython.core.formatters import BaseFormatter
+from IPython.display import display
+from PIL.Image import Image
 
 MAX_CELLS = 1_000_000
 
@@ -42,8 +47,16 @@ def chart_of(value):
         return chart_figure_to_dict(value)
 
 
+@functools.wraps(Image.save)
+def save_and_show(image, fp, *more, save=Image.save, **options):
+    save(image, fp, *more, **options)
+    if isinstance(fp, str | os.PathLike):
+        display(image)
+
+
 def add_to(shell):
     """Not by type, since matplotlib removes the formatters that there are for figures."""
+    Image.save, Image.show = save_and_show, lambda image, title=None: display(image)
     for kind, convert in {"e2b/data": data_of, "e2b/chart": chart_of}.items():
 
         class Formatter(BaseFormatter):
