@@ -6,7 +6,7 @@ import gc
 import os
 import threading
 
-from cloche.guest import files
+from cloche.guest import aliases, files
 from cloche.guest.children import UMASK, Children
 from cloche.guest.commands import Commands
 from cloche.guest.link import Link, Stream
@@ -40,6 +40,9 @@ class Agent:
         self._in_loop: dict[str, Callable[[Stream, Message], object]] = {
             "settle": self._settle,
             "clock": lambda stream, request: stream.close(platform.set_clock(request)),
+            "alias_user": lambda stream, it: stream.close(
+                aliases.add(it["name"], it["home"], it["folders"])
+            ),
             "start_init": self._start_init,
             **dict.fromkeys(("spawn", "serve"), commands.spawn),
             "long_request": self._gather,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
 from functools import cached_property
 
 from cloche.api.vercel.records import System
@@ -10,11 +9,9 @@ from cloche.api.vercel.refusals import unsupported
 from cloche.control.access import Caller
 from cloche.control.plane import ControlPlane
 from cloche.errors import InvalidArgumentError
-from cloche.host.files import Files
 from cloche.host.imaging.news import News
 from cloche.host.sandbox import Sandbox
 from cloche.images.recipes import Layer
-from cloche.system.tasks import all_settled
 
 _MANAGED, _REGISTRY = "vercel/sandbox/", "vcr.vercel.com/"
 _UNIVERSAL, _WORK = f"{_MANAGED}universal:latest", "/vercel/sandbox"
@@ -22,7 +19,6 @@ _HOMES = {"ubuntu": "/vercel", "vercel-sandbox": "/home/vercel-sandbox"}
 _NODES = {"node22": "22.24.0", "node24": "24.24.0", "node26": "26.15.1"}
 _RUNTIMES = (*_NODES, "python3.13")
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_ACCOUNTS = ("/etc/passwd", "/etc/group")
 
 
 class _Node(Layer):
@@ -57,8 +53,6 @@ def environment(system: System, *, sudo: bool) -> dict[str, str]:
 class Systems:
     def __init__(self, plane: ControlPlane) -> None:
         self._plane = plane
-        self._accounts: dict[str, list[bytes]] = {}
-        """Each built-in image's own files, by its digest."""
 
     async def image_for(self, caller: Caller, system: System) -> tuple[str | None, System]:
         """Cloche's name for it. A team's own image of a managed one's name comes first."""
@@ -83,33 +77,11 @@ class Systems:
         """
         if not (user := system.user):
             return self.as_found(box, system)
-        root, own, digest = box.files("0"), box.files("1000:1000"), box.record.makeup.image
-        if digest not in self._accounts:
-            self._accounts[digest] = [await _read(root, path) for path in _ACCOUNTS]
-        passwd, group = self._accounts[digest]
-        line = f"\n{user}:*:1000:1000::{_HOMES[user]}:/bin/bash\nuser:"
-        passwd = passwd.replace(b"\nuser:", line.encode())
-        group = group.replace(b"\nuser:", f"\n{user}:*:1000:\nuser:".encode())
-        group = group.replace(b":user\n", f":user,{user}\n".encode())
-        folders = [_WORK] if _WORK.startswith(_HOMES[user]) else [_WORK, _HOMES[user]]
-        writes = zip(_ACCOUNTS, (passwd, group), strict=True)
-        await all_settled(
-            [
-                *(root.write(path, _once(data), None, None) for path, data in writes),
-                *map(own.mkdir, folders),
-            ]
-        )
+        folders = ["/vercel", _WORK, _HOMES[user]]
+        await box.guest.channel.call("alias_user", name=user, home=_HOMES[user], folders=folders)
         return system
 
     def as_found(self, box: Sandbox, system: System) -> System:
         """With the folder that its image starts commands in."""
         workdir = self._plane.host.shelf.record(box.record.makeup.image).settings.workdir
         return system.model_copy(update={"cwd": f"/{workdir.lstrip('/')}"})
-
-
-async def _read(files: Files, path: str) -> bytes:
-    return b"".join([piece async for piece in files.read(path)])
-
-
-async def _once(data: bytes) -> AsyncIterator[bytes]:
-    yield data

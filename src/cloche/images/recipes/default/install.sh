@@ -45,6 +45,8 @@ dpkg-divert --rename --divert /usr/bin/sudo.debian /usr/bin/sudo
 ln -s /.cloche/agent/sudo /usr/bin/sudo
 
 printf '[global]\nbreak-system-packages = true\ndisable-pip-version-check = true\n' > /etc/pip.conf
+# E2B's commands each start a login shell, whose time would go mostly to these two programs.
+sed -i 's|"$(id -u)"|"${EUID:-$(id -u)}"|; s|$(run-parts --list .*)|/etc/profile.d/*.sh|' /etc/profile
 # Root's pip won't install a newer version of a package that has no list of files to remove.
 for each in /usr/lib/python3/dist-packages/*.dist-info; do
     touch "$each/RECORD"
