@@ -2,6 +2,7 @@ import datetime
 import time
 
 import e2b
+import httpx
 import pytest
 from e2b import Sandbox, SandboxQuery, SandboxState
 
@@ -140,6 +141,19 @@ def test_a_retried_create_makes_one_sandbox(door):
     with pytest.raises(e2b.SandboxException, match="another request"):
         Sandbox.create(idempotency_key="once", timeout=5)
     assert len(cloche.Sandbox.list()) == 1
+
+
+def test_a_create_whose_client_has_left_leaves_no_sandbox(door):
+    def creates():
+        return [each.id for each in cloche.Audit.list(operation="e2b_create_sandbox")]
+
+    before, own = creates(), {"X-API-Key": door["E2B_API_KEY"]}
+    body = {"templateID": "base", "memoryMB": 300}  # No pool has this size.
+    with pytest.raises(httpx.ReadTimeout):
+        url, brief = f"{door['E2B_API_URL']}/sandboxes", httpx.Timeout(10, read=0.03)
+        httpx.post(url, json=body, headers=own, timeout=brief, trust_env=False)
+    eventually(lambda: creates() != before, 120)
+    assert cloche.Sandbox.list() == []
 
 
 def test_what_cannot_be_honoured_is_refused_by_name(sbx):

@@ -71,6 +71,7 @@ def test_a_template_has_its_files_users_and_running_server(door, tmp_path):
 @pytest.mark.slow
 def test_a_failure_names_its_step_and_leaves_the_last_build(door):
     Template.build(Template().from_template("base"), "app")
+    images = len(cloche.Image.list())
     for steps, words in (
         (Template().from_base_image().run_cmd("echo why; exit 3"), "^RUN echo why; exit 3: .*3"),
         (Template().from_base_image().set_start_cmd("exit 4", "false"), "code 4"),
@@ -79,6 +80,7 @@ def test_a_failure_names_its_step_and_leaves_the_last_build(door):
     ):
         with pytest.raises(e2b.BuildException, match=words):
             Template.build(steps, "app")
+    assert len(cloche.Image.list()) == images
     with pytest.raises(e2b.BuildException, match="maxCpuCount"):
         Template.build(Template().from_base_image(), "app", cpu_count=1, max_cpu_count=2)
     sbx = Sandbox.create("app", volume_mounts={"/mnt": e2b.Volume.create("kept")})

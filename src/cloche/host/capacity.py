@@ -21,6 +21,10 @@ class MemoryShortError(CapacityError):
     """Putting other sandboxes to sleep would help."""
 
 
+class TooLargeError(CapacityError):
+    """No wait for room would help."""
+
+
 class Capacity:
     def __init__(self, folder: Path, overcommit: float) -> None:
         self._folder, self._overcommit = folder, overcommit
@@ -37,7 +41,7 @@ class Capacity:
         largest = vars(self.largest)
         for key, value in asked.items():
             if value > largest[key]:
-                raise CapacityError(
+                raise TooLargeError(
                     f"{key}={value} is more than this host has", f"Ask for {largest[key]} or less."
                 )
         return Size(**{k: min(v, largest[k]) for k, v in vars(otherwise or Size()).items()} | asked)

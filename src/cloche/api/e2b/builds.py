@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import re
 import time
@@ -148,4 +149,9 @@ class Builds:
             ready, common["ready_port"] = None, int(port[1] or port[2])
         common |= {"start": start or None, "ready": ready or None, "timeout": _READY_WITHIN}
         wanted = TemplateOptions(name=build.name, image=image_of(build), **common)
-        return str((await control.templates.create(caller, wanted, None)).id)
+        try:
+            return str((await control.templates.create(caller, wanted, None)).id)
+        except ClocheError:
+            with contextlib.suppress(ClocheError):
+                await control.images.remove(caller, image_of(build))
+            raise

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
+from starlette.requests import ClientDisconnect
 
 from cloche.api.e2b import API, extras, origins
 from cloche.api.e2b.context import Body, Timeout, live_row
@@ -16,7 +17,7 @@ from cloche.api.e2b.descriptions import connected
 from cloche.api.e2b.extras import DEFAULT_TIMEOUT, Extras
 from cloche.api.e2b.network import Network
 from cloche.api.native.context import IdempotencyKey, caller, entrances, plane
-from cloche.api.responses import answer, while_connected
+from cloche.api.responses import answer
 from cloche.control.options import Environment, SandboxOptions
 from cloche.control.store import Row
 from cloche.errors import InvalidArgumentError, UnsupportedError, WrongStateError
@@ -98,9 +99,11 @@ def no_retention() -> UnsupportedError:
 
 @contextlib.asynccontextmanager
 async def _or_none_of(request: Request, rows: list[Row], key: str | None) -> AsyncIterator[None]:
-    """A retry without a key would make others, so a failure leaves none."""
+    """A retry without a key would make others, so none stay if this fails or its client leaves."""
     try:
         yield
+        if await request.is_disconnected():
+            raise ClientDisconnect
     except BaseException:
         for row in rows if key is None else ():
             await to_its_end(plane(request).sandboxes.delete(row.id, state_reason="create_failed"))
@@ -130,8 +133,7 @@ async def e2b_create_sandbox(
         is_public=network.allow_public_traffic is not False and "ports:write" in who.actions,
         network=body.network and network.kept(),
     )
-    making = control.create(who, body.options(tags, origin), idempotency_key, True)
-    row = await while_connected(request.receive, making)
+    row = await control.create(who, body.options(tags, origin), idempotency_key, True)
     async with _or_none_of(request, [row], idempotency_key):
         if injections:
             await control.networks.change(row.id, lambda it: replace(it, injections=injections))

@@ -7,6 +7,7 @@ from starlette.responses import Response
 from cloche import errors
 from cloche.api.responses import answer
 from cloche.errors import ClocheError
+from cloche.host.capacity import TooLargeError
 
 NOT_RUNNING = "The sandbox was not found"
 """The clients look for these words, and say them of one that is paused too."""
@@ -14,6 +15,7 @@ _Statuses = tuple[tuple[type[ClocheError] | tuple[type[ClocheError], ...], int],
 _OF_THE_API: _Statuses = (
     (errors.SpendLimitError, 403),
     (errors.QuotaError, 429),
+    (TooLargeError, 400),
     (errors.CapacityError, 503),
     ((errors.GuestError, errors.DownloadError), 500),
 )
@@ -37,8 +39,6 @@ class Verbatim(ClocheError):
 def _status(error: ClocheError, table: _Statuses) -> int:
     if isinstance(error, Verbatim):
         return error.given_status
-    if error.message.endswith(" is more than this host has"):
-        return 400
     status = next((status for kind, status in table if isinstance(error, kind)), error.status)
     return 400 if status == 422 else status
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -25,7 +26,9 @@ from cloche.network.pipes import Pipe, Prefixed
 from cloche.network.socket_pipe import SocketPipe
 from cloche.network.tls import TlsPipe
 
-MAX_WAITING, _TLS_HANDSHAKE = 2048, b"\x16"
+MAX_WAITING = 2048
+# The start of a TLS record with a ClientHello, or as much of that as has come.
+_HELLO = re.compile(rb"\x16(\x03...\x01|.{0,4}\Z)", re.DOTALL)
 
 
 class PreviewDoor:
@@ -107,6 +110,6 @@ class PreviewDoor:
         if self._tls:
             return await TlsPipe.start(pipe, self._tls.context()), self._site
         await (ahead := Prefixed(pipe)).read_ahead()
-        if ahead.ahead[:1] == _TLS_HANDSHAKE and (local := self._local()):
+        if _HELLO.match(ahead.ahead) and (local := self._local()):
             return await TlsPipe.start(ahead, local.context()), replace(self._site, scheme="https")
         return ahead, self._site

@@ -18,7 +18,7 @@ from cloche.api.vercel.paging import Cursor, Limit, NamePrefix, ProjectId, SortO
 from cloche.api.vercel.records import DRIVES
 from cloche.api.vercel.refusals import Refusal
 from cloche.control.store import Row
-from cloche.errors import CapacityError, InvalidArgumentError, NameTakenError
+from cloche.errors import InvalidArgumentError, NameTakenError
 
 router = APIRouter(prefix="/vercel")
 _NEW, _OLD = "/v1/drives", "/v2/sandboxes/drives"
@@ -113,10 +113,7 @@ async def vercel_get_or_create_drive(
     check_region(options.region)
     own, who, size, status = plane(request), caller(request), options.max_size_bytes, 200
     with contextlib.suppress(NameTakenError):
-        try:
-            row = await own.volumes.create(who, _checked(drive), size and _mib(size), None)
-        except CapacityError as error:
-            raise InvalidArgumentError(f"maxSizeBytes: {error.message}", error.hint) from None
+        row = await own.volumes.create(who, _checked(drive), size and _mib(size), None)
         await own.annexes.put(who, DRIVES, row.id, {"size": size}, volume_id=row.id)
         status = 201
     view = (await _views(request, options.project_id, await _find(request, drive)))[0]

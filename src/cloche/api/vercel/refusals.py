@@ -6,6 +6,7 @@ from starlette.responses import Response
 
 from cloche.api.responses import answer
 from cloche.errors import ClocheError, InvalidArgumentError, UnsupportedError
+from cloche.host.capacity import TooLargeError
 
 MANUAL = "docs/vercel.md says what is served."
 _BY_CODE = {
@@ -46,6 +47,8 @@ def stopped() -> Refusal:
 def _status_and_code(error: ClocheError) -> tuple[int, str]:
     if isinstance(error, Refusal):
         return error.as_sent
+    if isinstance(error, TooLargeError):
+        return 400, "bad_request"
     if error.status >= 500:
         return error.status, "internal_server_error"
     usual = (404, "not_found") if error.status == 404 else (400, "bad_request")

@@ -32,6 +32,7 @@ async def apply(plane: ControlPlane, caller: Caller, named: Named, given: Settin
     if (size := given.resources) and (size.vcpus or size.memory):
         named.vcpus = size.vcpus or named.vcpus
         named.memory = size.memory or named.vcpus * MIB_PER_VCPU
+        plane.host.capacity.size({"cpus": named.vcpus, "memory_mib": named.memory})
     if given.network_policy:
         named.network = network_of(plane, caller, given.network_policy)
     if given.mounts is not None:

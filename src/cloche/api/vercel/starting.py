@@ -32,7 +32,7 @@ from cloche.control.lifecycle_options import CopyOptions, MountOptions, ResumeOp
 from cloche.control.options import SandboxChanges, SandboxOptions
 from cloche.control.plane import ControlPlane
 from cloche.control.store import Row
-from cloche.errors import CapacityError, ClocheError, InvalidArgumentError
+from cloche.errors import ClocheError
 from cloche.network.policy.document import PUBLIC, Policy
 
 _LONGEST_NATIVE_NAME, _TO_GET_READY = 63, 900
@@ -60,7 +60,7 @@ class Starting:
         key: str | None,
     ) -> None:
         """In a new box, which goes again if anything fails. So a retry finds all or nothing."""
-        size, image = self._checked_size(named), None
+        image = None
         needs = {"ports:write": named.ports, "commands:write": source}
         for action, wanted in (needs | {"secrets:use": named.network.injections}).items():
             caller.require(action) if wanted else None
@@ -84,8 +84,8 @@ class Starting:
             },
             lifetime=named.timeout / 1000 + _TO_GET_READY * bool(source),
             on_expiry="stop",
-            cpus=size.cpus,
-            memory_mib=size.memory_mib,
+            cpus=named.vcpus,
+            memory_mib=named.memory,
         )
         row = await self._plane.create(caller, options, key and f"vercel {key}", True)
         try:
@@ -97,14 +97,6 @@ class Starting:
             with contextlib.suppress(ClocheError):
                 await asyncio.shield(self._plane.delete_sandbox(caller, row.id, True))
             raise
-
-    def _checked_size(self, named: Named) -> ResumeOptions:
-        """A client would retry what it takes for a lack of room."""
-        try:
-            self._plane.host.capacity.size({"cpus": named.vcpus, "memory_mib": named.memory})
-        except CapacityError as error:
-            raise InvalidArgumentError(f"resources: {error.message}", error.hint) from None
-        return ResumeOptions(cpus=named.vcpus, memory_mib=named.memory)
 
     async def _get_ready(
         self,
@@ -141,7 +133,8 @@ class Starting:
             message = f"the sandbox {named.name!r} has no snapshot to resume from"
             raise Refusal(410, "snapshot_not_found", message, "Delete it, and create it again.")
         if row and is_current and not (named.mounts or named.box.has_mounts):
-            await self._plane.resume(caller, row.id, self._checked_size(named))
+            size = ResumeOptions(cpus=named.vcpus, memory_mib=named.memory)
+            await self._plane.resume(caller, row.id, size)
             await self.set_lifetime(caller, row.id, named.timeout)
             return await self._begin(caller, named, row, origin)
         caller.require("sandboxes:create")
