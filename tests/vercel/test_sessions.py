@@ -2,7 +2,7 @@ import io
 import tarfile
 
 import pytest
-from vercel.sandbox import SandboxApiError
+from vercel.sandbox import SandboxApiError, SandboxResources
 
 import cloche
 
@@ -14,7 +14,10 @@ pytestmark = [pytest.mark.slow, pytest.mark.always]
 
 def test_files_outlast_a_time_out_and_a_native_stop(install, engine):
     with Door(install("pool.size = 0\nmicrovm.allow_emulation = true")) as door:
-        box = (sdk := door.sdk()).create_sandbox(name="kept")
+        # Vercel's API has no way to ask for an engine, but a template has its own.
+        cloche.Template.create("small", cpus=1, memory_mib=2048)
+        size = SandboxResources(vcpus=1)
+        box = (sdk := door.sdk()).create_sandbox(name="kept", image="small", resources=size)
         shell(box, "echo one > note")
         cloche.Sandbox.get("kept").update(lifetime=0.1)
         eventually(lambda: sdk.get_sandbox(name="kept").status == "stopped")
@@ -22,6 +25,7 @@ def test_files_outlast_a_time_out_and_a_native_stop(install, engine):
         cloche.Sandbox.get("kept").stop()
         door.installation.kill_server()
         assert cloche.Sandbox.get("kept").state == "stopped"
+        assert cloche.Sandbox.get("kept").engine == engine
         assert shell(box, "cat note") == "two\n"
         assert [each.status for each in box.list_sessions()] == ["running", "stopped", "stopped"]
 
