@@ -18,15 +18,15 @@ def test_files_outlast_a_time_out_and_a_native_stop(install, engine):
         cloche.Template.create("small", cpus=1, memory_mib=2048)
         size = SandboxResources(vcpus=1)
         box = (sdk := door.sdk()).create_sandbox(name="kept", image="small", resources=size)
-        shell(box, "echo one > note")
+        shell(box, "echo one > ~/note")
         cloche.Sandbox.get("kept").update(lifetime=0.1)
         eventually(lambda: sdk.get_sandbox(name="kept").status == "stopped")
-        assert shell(box, "cat note; echo two > note") == "one\n"
+        assert shell(box, "cat ~/note; echo two > ~/note") == "one\n"
         cloche.Sandbox.get("kept").stop()
         door.installation.kill_server()
         assert cloche.Sandbox.get("kept").state == "stopped"
         assert cloche.Sandbox.get("kept").engine == engine
-        assert shell(box, "cat note") == "two\n"
+        assert shell(box, "cat ~/note") == "two\n"
         assert [each.status for each in box.list_sessions()] == ["running", "stopped", "stopped"]
 
 
