@@ -14,6 +14,8 @@ def test_content_is_reached_with_no_sandbox_and_lasts(door):
     volume = Volume.create("kept")
     assert [each.name for each in Volume.list()] == [cloche.Volume.get("kept").name]
     with pytest.raises(e2b.NotFoundException):
+        Volume.connect(volume.name)
+    with pytest.raises(e2b.NotFoundException):
         volume.make_dir("/a/b")
     volume.make_dir("/a/b", force=True, uid=0, mode=0o750)
     with ThreadPoolExecutor() as threads:

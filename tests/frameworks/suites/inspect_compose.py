@@ -109,3 +109,9 @@ VALUES = st.recursive(
 def test_any_service_is_read_or_refused(load, service):
     with contextlib.suppress(InvalidArgumentError):
         assert load(yaml.safe_dump({"services": {"a": service}}))[0] == "a"
+
+
+def test_yes_and_on_are_text(tmp_path):
+    text = "services: {a: {image: default, restart: no, environment: {ON: yes, B: true}}}"
+    (path := tmp_path / "compose.yaml").write_text(text)
+    assert compose.from_file(path, {})[1].env == {"ON": "yes", "B": "true"}

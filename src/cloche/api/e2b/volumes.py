@@ -10,6 +10,7 @@ from cloche.api.native.context import IdempotencyKey, caller, plane
 from cloche.api.responses import answer
 from cloche.control.options import Name
 from cloche.control.store import Row
+from cloche.errors import VolumeNotFoundError
 
 router = APIRouter(prefix=f"{API}/volumes")
 
@@ -47,6 +48,8 @@ async def e2b_list_volumes(request: Request) -> Response:
 @router.get("/{volume}")
 async def e2b_get_volume(request: Request, volume: str) -> Response:
     row = await plane(request).volumes.registry.find(caller(request), volume)
+    if row.id != volume:
+        raise VolumeNotFoundError(f"{volume!r} is a volume's name", f"Give its id, {row.id}.")
     return answer(_with_token(request, row))
 
 

@@ -29,6 +29,16 @@ _WITHOUT_EFFECT = ("stop_grace_period", "expose", "tty", "stdin_open")
 _HINT = "docs/frameworks.md lists the keys that Cloche takes."
 
 
+class _Loader(yaml.SafeLoader):
+    """To Compose, `yes`, `no`, `on` and `off` are text."""
+
+    def boolean(self, node: yaml.ScalarNode) -> bool | str:
+        return {"true": True, "false": False}.get(node.value.lower(), str(node.value))
+
+
+_Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.boolean)
+
+
 def text_of(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
@@ -57,7 +67,7 @@ def from_file(path: Path, metadata: Mapping[str, object]) -> tuple[str, ClocheCo
         return interpolate(value, variables) if isinstance(value, str) else value
 
     try:
-        document = filled(yaml.safe_load(text_of(path)))
+        document = filled(yaml.load(text_of(path), _Loader))
         if isinstance(document, dict):
             for label in ("version", "name"):
                 document.pop(label, None)
