@@ -111,7 +111,6 @@ def test_any_service_is_read_or_refused(load, service):
         assert load(yaml.safe_dump({"services": {"a": service}}))[0] == "a"
 
 
-def test_yes_and_on_are_text(tmp_path):
+def test_yes_and_on_are_text(load):
     text = "services: {a: {image: default, restart: no, environment: {ON: yes, B: true}}}"
-    (path := tmp_path / "compose.yaml").write_text(text)
-    assert compose.from_file(path, {})[1].env == {"ON": "yes", "B": "true"}
+    assert load(text)[1].env == {"ON": "yes", "B": "true"}
