@@ -4,11 +4,10 @@ import { ImageNotFoundError } from "./generated/errors.js";
 import type * as api from "./generated/schemas.js";
 import type { Policy } from "./network.js";
 import { imageFrom, importImage, type Logins, loginsFor, upload } from "./providing.js";
-import { Part, take } from "./resource.js";
+import { getAll, getOne, Part, take } from "./resource.js";
 import { type Data, toBytes } from "./transport/bytes.js";
 import { type Connection, connect } from "./transport/connection.js";
 import { chosenEngine } from "./transport/endpoint.js";
-import { segment } from "./transport/messages.js";
 import {
   asBody,
   bare,
@@ -90,15 +89,11 @@ export class Image extends Part {
   }
 
   static async get(idOrName: string, options: ServerOptions = {}): Promise<Image> {
-    const [connection, rest] = connect(options);
-    const path = `${ALL}/${segment(idOrName)}`;
-    return new Image(connection, await connection.call("GET", path, bare(rest)));
+    return getOne(Image, ALL, idOrName, options);
   }
 
   static async list(options: ServerOptions = {}): Promise<Image[]> {
-    const [connection, rest] = connect(options);
-    const found = await connection.items<api.ImageInfo>(ALL, bare(rest));
-    return found.map((info) => new Image(connection, info));
+    return getAll(Image, ALL, options);
   }
 
   /** Remove the cache of steps, and nameless images that nothing needs, or `all` such. */

@@ -2,9 +2,8 @@
 
 import { KeyNotFoundError } from "./generated/errors.js";
 import type * as api from "./generated/schemas.js";
-import { listOf, Part, take } from "./resource.js";
+import { getAll, getOne, listOf, Part, take } from "./resource.js";
 import { type Connection, connect } from "./transport/connection.js";
-import { segment } from "./transport/messages.js";
 import {
   asBody,
   bare,
@@ -45,16 +44,12 @@ export class Key extends Part {
   }
 
   static async get(idOrName: string, options: ServerOptions = {}): Promise<Key> {
-    const [connection, rest] = connect(options);
-    const path = `${ALL}/${segment(idOrName)}`;
-    return new Key(connection, await connection.call("GET", path, bare(rest)));
+    return getOne(Key, ALL, idOrName, options);
   }
 
   /** With people's logins and sessions. */
   static async list(options: ServerOptions = {}): Promise<Key[]> {
-    const [connection, rest] = connect(options);
-    const found = await connection.items<api.KeyInfo>(ALL, bare(rest));
-    return found.map((info) => new Key(connection, info));
+    return getAll(Key, ALL, options);
   }
 
   static async whoami(options: ServerOptions = {}): Promise<Identity> {

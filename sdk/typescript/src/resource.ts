@@ -1,4 +1,6 @@
-import type { Connection } from "./transport/connection.js";
+import { connect, type Connection } from "./transport/connection.js";
+import { segment } from "./transport/messages.js";
+import { bare, type ServerOptions } from "./transport/options.js";
 
 /** Something under one path of the API. */
 export abstract class Part {
@@ -36,4 +38,28 @@ export function idOf(given: string | { id: string } | undefined): string | undef
 
 export function listOf<T extends string>(given: T | readonly T[] | undefined) {
   return typeof given === "string" ? [given] : given;
+}
+
+type Kind<Info, T> = new (connection: Connection, info: Info) => T;
+
+/** The one of that id or name, among those under the path `all`. */
+export async function getOne<Info, T>(
+  kind: Kind<Info, T>,
+  all: string,
+  reference: string,
+  options: ServerOptions,
+): Promise<T> {
+  const [connection, rest] = connect(options);
+  const path = `${all}/${segment(reference)}`;
+  return new kind(connection, await connection.call<Info>("GET", path, bare(rest)));
+}
+
+export async function getAll<Info, T>(
+  kind: Kind<Info, T>,
+  all: string,
+  options: ServerOptions,
+): Promise<T[]> {
+  const [connection, rest] = connect(options);
+  const found = await connection.items<Info>(all, bare(rest));
+  return found.map((info) => new kind(connection, info));
 }

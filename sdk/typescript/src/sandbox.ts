@@ -23,7 +23,7 @@ import { Ports, waitForPort } from "./ports.js";
 import { Previews, type UrlOptions } from "./previews.js";
 import { Process } from "./process.js";
 import { create } from "./providing.js";
-import { idOf, listOf, Part, take } from "./resource.js";
+import { getOne, idOf, listOf, Part, take } from "./resource.js";
 import type { Result } from "./results.js";
 import type {
   Change,
@@ -84,9 +84,7 @@ export class Sandbox extends Part implements AsyncDisposable {
   }
 
   static async get(idOrName: string, options: ServerOptions = {}): Promise<Sandbox> {
-    const [connection, rest] = connect(options);
-    const path = `${ALL}/${segment(idOrName)}`;
-    return new Sandbox(connection, await connection.call("GET", path, bare(rest)));
+    return getOne(Sandbox, ALL, idOrName, options);
   }
 
   /** The options are create()'s, for when no sandbox, failed or not, has the name. */

@@ -2,7 +2,7 @@
 
 import { SecretNotFoundError } from "./generated/errors.js";
 import type * as api from "./generated/schemas.js";
-import { listOf, Part, take } from "./resource.js";
+import { getAll, getOne, listOf, Part, take } from "./resource.js";
 import { type Connection, connect } from "./transport/connection.js";
 import { segment } from "./transport/messages.js";
 import {
@@ -48,15 +48,11 @@ export class Secret extends Part {
   }
 
   static async get(name: string, options: ServerOptions = {}): Promise<Secret> {
-    const [connection, rest] = connect(options);
-    const path = `${ALL}/${segment(name)}`;
-    return new Secret(connection, await connection.call("GET", path, bare(rest)));
+    return getOne(Secret, ALL, name, options);
   }
 
   static async list(options: ServerOptions = {}): Promise<Secret[]> {
-    const [connection, rest] = connect(options);
-    const found = await connection.items<api.SecretInfo>(ALL, bare(rest));
-    return found.map((info) => new Secret(connection, info));
+    return getAll(Secret, ALL, options);
   }
 
   /** Sandboxes that have it lose it at once. Deleting twice is no error. */

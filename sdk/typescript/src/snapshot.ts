@@ -3,9 +3,8 @@
 import { SnapshotNotFoundError } from "./generated/errors.js";
 import type * as api from "./generated/schemas.js";
 import { upload } from "./providing.js";
-import { Part, take } from "./resource.js";
+import { getOne, Part, take } from "./resource.js";
 import { type Connection, connect } from "./transport/connection.js";
-import { segment } from "./transport/messages.js";
 import {
   asBody,
   asQuery,
@@ -28,9 +27,7 @@ export class Snapshot extends Part {
   }
 
   static async get(idOrName: string, options: ServerOptions = {}): Promise<Snapshot> {
-    const [connection, rest] = connect(options);
-    const path = `${ALL}/${segment(idOrName)}`;
-    return new Snapshot(connection, await connection.call("GET", path, bare(rest)));
+    return getOne(Snapshot, ALL, idOrName, options);
   }
 
   /** The oldest first: all, or those of a `sandbox` that is given by id or name. */

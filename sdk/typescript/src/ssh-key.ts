@@ -2,9 +2,8 @@
 
 import { SshKeyNotFoundError } from "./generated/errors.js";
 import type * as api from "./generated/schemas.js";
-import { Part, take } from "./resource.js";
+import { getAll, getOne, Part, take } from "./resource.js";
 import { type Connection, connect } from "./transport/connection.js";
-import { segment } from "./transport/messages.js";
 import { asBody, bare, type CallOptions, type ServerOptions } from "./transport/options.js";
 
 const ALL = "/v1/ssh/keys";
@@ -32,15 +31,11 @@ export class SshKey extends Part {
   }
 
   static async get(idOrName: string, options: ServerOptions = {}): Promise<SshKey> {
-    const [connection, rest] = connect(options);
-    const path = `${ALL}/${segment(idOrName)}`;
-    return new SshKey(connection, await connection.call("GET", path, bare(rest)));
+    return getOne(SshKey, ALL, idOrName, options);
   }
 
   static async list(options: ServerOptions = {}): Promise<SshKey[]> {
-    const [connection, rest] = connect(options);
-    const found = await connection.items<api.SshKeyInfo>(ALL, bare(rest));
-    return found.map((info) => new SshKey(connection, info));
+    return getAll(SshKey, ALL, options);
   }
 
   /** Where keys and certificates log in, and the host key to expect there. */

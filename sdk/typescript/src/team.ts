@@ -3,9 +3,8 @@
 import { TeamNotFoundError } from "./generated/errors.js";
 import type * as api from "./generated/schemas.js";
 import type { Policy } from "./network.js";
-import { Part, take } from "./resource.js";
+import { getAll, getOne, Part, take } from "./resource.js";
 import { type Connection, connect } from "./transport/connection.js";
-import { segment } from "./transport/messages.js";
 import {
   asBody,
   bare,
@@ -36,15 +35,11 @@ export class Team extends Part {
   }
 
   static async get(idOrName: string, options: ServerOptions = {}): Promise<Team> {
-    const [connection, rest] = connect(options);
-    const path = `${ALL}/${segment(idOrName)}`;
-    return new Team(connection, await connection.call("GET", path, bare(rest)));
+    return getOne(Team, ALL, idOrName, options);
   }
 
   static async list(options: ServerOptions = {}): Promise<Team[]> {
-    const [connection, rest] = connect(options);
-    const found = await connection.items<api.TeamInfo>(ALL, bare(rest));
-    return found.map((info) => new Team(connection, info));
+    return getAll(Team, ALL, options);
   }
 
   /** What is left out stays. A setting of null removes that. */

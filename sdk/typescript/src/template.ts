@@ -3,10 +3,9 @@
 import { TemplateNotFoundError } from "./generated/errors.js";
 import type * as api from "./generated/schemas.js";
 import { create } from "./providing.js";
-import { Part, take } from "./resource.js";
+import { getAll, getOne, Part, take } from "./resource.js";
 import type { MachineOptions } from "./sandbox-options.js";
 import { type Connection, connect } from "./transport/connection.js";
-import { segment } from "./transport/messages.js";
 import {
   asBody,
   bare,
@@ -56,16 +55,12 @@ export class Template extends Part {
 
   /** NAME:VERSION, or NAME for the latest. */
   static async get(idOrName: string, options: ServerOptions = {}): Promise<Template> {
-    const [connection, rest] = connect(options);
-    const path = `${ALL}/${segment(idOrName)}`;
-    return new Template(connection, await connection.call("GET", path, bare(rest)));
+    return getOne(Template, ALL, idOrName, options);
   }
 
   /** Every version, the oldest first. */
   static async list(options: ServerOptions = {}): Promise<Template[]> {
-    const [connection, rest] = connect(options);
-    const found = await connection.items<api.TemplateInfo>(ALL, bare(rest));
-    return found.map((info) => new Template(connection, info));
+    return getAll(Template, ALL, options);
   }
 
   async refresh(options: CallOptions = {}): Promise<void> {

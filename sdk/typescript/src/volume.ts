@@ -2,9 +2,8 @@
 
 import { VolumeNotFoundError } from "./generated/errors.js";
 import type * as api from "./generated/schemas.js";
-import { Part, take } from "./resource.js";
+import { getAll, getOne, Part, take } from "./resource.js";
 import { type Connection, connect } from "./transport/connection.js";
-import { segment } from "./transport/messages.js";
 import {
   asBody,
   bare,
@@ -34,15 +33,11 @@ export class Volume extends Part {
   }
 
   static async get(idOrName: string, options: ServerOptions = {}): Promise<Volume> {
-    const [connection, rest] = connect(options);
-    const path = `${ALL}/${segment(idOrName)}`;
-    return new Volume(connection, await connection.call("GET", path, bare(rest)));
+    return getOne(Volume, ALL, idOrName, options);
   }
 
   static async list(options: ServerOptions = {}): Promise<Volume[]> {
-    const [connection, rest] = connect(options);
-    const found = await connection.items<api.VolumeInfo>(ALL, bare(rest));
-    return found.map((info) => new Volume(connection, info));
+    return getAll(Volume, ALL, options);
   }
 
   async refresh(options: CallOptions = {}): Promise<void> {

@@ -2,9 +2,8 @@
 
 import { WebhookNotFoundError } from "./generated/errors.js";
 import type * as api from "./generated/schemas.js";
-import { Part, take } from "./resource.js";
+import { getAll, getOne, Part, take } from "./resource.js";
 import { type Connection, connect } from "./transport/connection.js";
-import { segment } from "./transport/messages.js";
 import {
   asBody,
   bare,
@@ -34,15 +33,11 @@ export class Webhook extends Part {
   }
 
   static async get(id: string, options: ServerOptions = {}): Promise<Webhook> {
-    const [connection, rest] = connect(options);
-    const path = `${ALL}/${segment(id)}`;
-    return new Webhook(connection, await connection.call("GET", path, bare(rest)));
+    return getOne(Webhook, ALL, id, options);
   }
 
   static async list(options: ServerOptions = {}): Promise<Webhook[]> {
-    const [connection, rest] = connect(options);
-    const found = await connection.items<api.WebhookInfo>(ALL, bare(rest));
-    return found.map((info) => new Webhook(connection, info));
+    return getAll(Webhook, ALL, options);
   }
 
   /** Deleting twice is no error. */

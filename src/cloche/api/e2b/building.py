@@ -14,10 +14,10 @@ from pydantic import AfterValidator, Field
 from cloche.api.e2b import API, origins
 from cloche.api.e2b.builds import Builds, Order
 from cloche.api.e2b.catalog import Build, Catalog
-from cloche.api.e2b.context import Body
+from cloche.api.e2b.context import Body, credential_of
 from cloche.api.e2b.snapshots import name_and_tag, team_name
 from cloche.api.e2b.steps import Recipe, Step
-from cloche.api.native.context import caller, oversight, plane, visit
+from cloche.api.native.context import caller, oversight, plane
 from cloche.api.responses import answer
 from cloche.control.ids import is_id
 from cloche.control.options import SystemText
@@ -124,9 +124,7 @@ async def e2b_ask_for_upload(
     request: Request, template: str, files_hash: Annotated[str, Path(max_length=128)]
 ) -> Response:
     """Files are sent for each build. Steps are cached by what is in them."""
-    credential = visit(request).credential
-    assert credential
-    ticket = builds(request).files.ticket(credential, files_hash)
+    ticket = builds(request).files.ticket(credential_of(request), files_hash)
     return answer({"present": False, "url": f"{_own_url(request)}/uploads/{ticket}"}, 201)
 
 

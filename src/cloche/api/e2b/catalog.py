@@ -80,9 +80,10 @@ class Catalog:
         await self._remove(await self.builds(name))
         await self._annexes.remove(self._caller, _TAGS, name)
 
-    async def tags(self, name: str) -> dict[str, Tag]:
-        there = {each.id for each in await self.builds(name)}
-        found = await self._annexes.get(self._caller, _TAGS, name) or {}
+    async def tags(self, builds: list[Build]) -> dict[str, Tag]:
+        """Precondition: these are all the builds of one template, and there are some."""
+        there = {each.id for each in builds}
+        found = await self._annexes.get(self._caller, _TAGS, builds[0].name) or {}
         return {tag: Tag(**each) for tag, each in found.items() if each["build"] in there}
 
     async def retag(self, name: str, tags: Iterable[str], build_id: str | None) -> None:
@@ -98,7 +99,7 @@ class Catalog:
         """None if there is no such template. A build's id serves as a tag."""
         if not (builds := await self.builds(name)):
             return None
-        wanted = found.build if (found := (await self.tags(name)).get(tag)) else tag
+        wanted = found.build if (found := (await self.tags(builds)).get(tag)) else tag
         for each in builds:
             if each.id == wanted and each.version:
                 return each

@@ -15,12 +15,14 @@ from cloche.api.e2b.credentials import AccessTokens, Purpose, token_for
 from cloche.api.native.context import caller, plane, row_of, sandbox_of, visit
 from cloche.api.responses import answer
 from cloche.control.store import Row
+from cloche.control.teams.credentials import Credential
 from cloche.errors import InvalidArgumentError, SandboxNotFoundError
 from cloche.host.activity import BRIEF
 from cloche.host.sandbox import Sandbox
 
 ENVD_VERSION = "0.6.4"
 """Clients choose by it what they may ask."""
+_LATEST = 253_402_300_799
 Timeout = Annotated[int, Field(ge=0, le=100 * 365 * 86400)]
 PageSize = Annotated[int, Query(ge=1, le=1000)]
 NextToken = Annotated[str | None, Query(alias="nextToken", max_length=1024)]
@@ -41,7 +43,8 @@ class Body(BaseModel):
 
 
 def moment(seconds: float) -> str:
-    time = datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc)
+    """A guest can give a file a time that the clients' formats do not hold."""
+    time = datetime.datetime.fromtimestamp(min(max(seconds, 0), _LATEST), datetime.timezone.utc)
     return time.isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
@@ -51,17 +54,19 @@ def page(items: object, next_token: str | None) -> Response:
     return response
 
 
-def access_token(request: Request, sandbox_id: str) -> str:
-    tokens: AccessTokens = request.app.state.e2b_tokens
+def credential_of(request: Request) -> Credential:
     credential = visit(request).credential
     assert credential
-    return tokens.issue(credential, sandbox_id)
+    return credential
+
+
+def access_token(request: Request, sandbox_id: str) -> str:
+    tokens: AccessTokens = request.app.state.e2b_tokens
+    return tokens.issue(credential_of(request), sandbox_id)
 
 
 def narrow_token(request: Request, purpose: Purpose, subject: str) -> str:
-    credential = visit(request).credential
-    assert credential
-    return token_for(plane(request), purpose, credential, subject)
+    return token_for(plane(request), purpose, credential_of(request), subject)
 
 
 async def live_row(request: Request, reference: str) -> Row:

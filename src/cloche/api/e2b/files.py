@@ -23,7 +23,6 @@ LABELS, MOST_LISTED, _MOST_TEXT = "user.e2b.", 100_000, 64 << 20
 _TYPES = {"file": "FILE_TYPE_FILE", "directory": "FILE_TYPE_DIRECTORY"}
 _TYPES["symlink"] = "FILE_TYPE_SYMLINK"
 _LETTERS = {"file": "-", "directory": "d", "symlink": "L", "other": "?"}
-LATEST = 253_402_300_799
 Path = Annotated[str, AfterValidator(lambda path: checked_path(path or "."))]
 
 
@@ -65,7 +64,7 @@ def described(entry: DetailedEntry) -> dict[str, object]:
         "permissions": _LETTERS[entry.kind] + stat.filemode(entry.mode & 0o777)[1:],
         "owner": readable(entry.owner),
         "group": readable(entry.group),
-        "modifiedTime": moment(min(max(entry.modified, 0), LATEST)),
+        "modifiedTime": moment(entry.modified),
         "metadata": {readable(k): readable(v) for k, v in (entry.labels or {}).items()},
         **({} if link is None else {"symlinkTarget": readable(link), "isSymlink": True}),
     }

@@ -70,7 +70,7 @@ def _build(build: Build) -> dict[str, object]:
 
 async def _template(request: Request, found: list[Build]) -> dict[str, object]:
     """Both forms that the clients know, in one. Uses of a template are not counted."""
-    name, tags = found[0].name, await catalog(request).tags(found[0].name)
+    name, tags = found[0].name, await catalog(request).tags(found)
     usual = next((it for it in found if "default" in tags and it.id == tags["default"].build), None)
     return _build(usual or found[0]) | {
         "templateID": name,
@@ -124,7 +124,7 @@ async def e2b_list_builds(
 ) -> Response:
     found = await _builds(request, template)
     had: dict[str, list[str]] = defaultdict(list)
-    for tag, each in (await catalog(request).tags(found[0].name)).items():
+    for tag, each in (await catalog(request).tags(found)).items():
         had[each.build].append(tag)
     found = [it for it in found if not statuses or it.status in statuses.split(",")]
     found = [it for it in found if not tags or {*tags.lower().split(",")} & {*had[it.id]}]
@@ -134,7 +134,7 @@ async def e2b_list_builds(
 
 @router.get("/templates/{template:path}/tags")
 async def e2b_list_tags(request: Request, template: str) -> Response:
-    tags = await catalog(request).tags((await _builds(request, template))[0].name)
+    tags = await catalog(request).tags(await _builds(request, template))
     return answer(
         [{"tag": k, "buildID": it.build, "createdAt": moment(it.created)} for k, it in tags.items()]
     )

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field
 
 from cloche.api.e2b import API, extras
 from cloche.api.e2b.context import Body, moment
-from cloche.api.e2b.files import LATEST, MOST_LISTED, readable
+from cloche.api.e2b.files import MOST_LISTED, readable
 from cloche.api.native.context import caller, checked_path, plane
 from cloche.api.responses import Streamed, answer
 from cloche.control.access import Caller
@@ -88,7 +88,7 @@ def _described(entry: OwnedEntry) -> dict[str, object]:
         "path": readable(entry.path),
         "type": "unknown" if entry.kind == "other" else entry.kind,
         **entry.model_dump(include={"size", "mode", "uid", "gid"}),
-        **{name: moment(min(max(time, 0), LATEST)) for name, time in times.items()},
+        **{name: moment(time) for name, time in times.items()},
         **({"target": readable(entry.target)} if entry.target else {}),
     }
 
