@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from cloche.api.e2b.connect import Envelopes, envelope
 from cloche.api.e2b.network import Egress
-from cloche.api.e2b.uploads import Form, gunzipped
+from cloche.api.e2b.uploads import Form
+from cloche.api.gunzipping import gunzipped
 from cloche.api.vercel.archives import Archive
 from cloche.errors import ClocheError
 

@@ -4,7 +4,7 @@ import { type AgentEvent, type TurnResult, turnsIn } from "./agent-events.js";
 import { AgentNotFoundError, NotFoundError } from "./generated/errors.js";
 import type * as api from "./generated/schemas.js";
 import type { OutputOptions } from "./process.js";
-import { idOf, Part, take } from "./resource.js";
+import { Changing, idOf, Part, take } from "./resource.js";
 import { gathered } from "./transport/bytes.js";
 import { type Connection, connect } from "./transport/connection.js";
 import { segment } from "./transport/messages.js";
@@ -81,7 +81,7 @@ export class Turn extends Part {
 export interface Agent extends Readonly<api.AgentInfo> {}
 
 /** From Sandbox.agent(). Its fields are as of when it was last fetched or refreshed. */
-export class Agent extends Part {
+export class Agent extends Changing {
   readonly sandboxId: string;
 
   constructor(connection: Connection, sandboxPath: string, info: api.AgentInfo) {
@@ -154,10 +154,6 @@ export class Agent extends Part {
   /** Its turns so far, the oldest first. */
   async history(options: CallOptions = {}): Promise<TurnResult[]> {
     return turnsIn(await gathered(this.events({ ...bare(options), follow: false })));
-  }
-
-  async refresh(options: CallOptions = {}): Promise<void> {
-    take(this, await this.connection.call("GET", this.route, bare(options)));
   }
 
   /** Kill it, with all that it started. The new one takes up its session, if it can. */

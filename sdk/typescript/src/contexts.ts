@@ -4,7 +4,7 @@ import { type CodeOptions, runCode } from "./code.js";
 import type { Execution } from "./executions.js";
 import { ContextNotFoundError } from "./generated/errors.js";
 import type * as api from "./generated/schemas.js";
-import { Part, take } from "./resource.js";
+import { Changing, Part, take } from "./resource.js";
 import type { Connection } from "./transport/connection.js";
 import { segment } from "./transport/messages.js";
 import { asBody, bare, type CallOptions, type Fields } from "./transport/options.js";
@@ -14,7 +14,7 @@ export interface ContextOptions extends Fields<api.ContextOptions>, CallOptions 
 export interface Context extends Readonly<api.ContextInfo> {}
 
 /** One interpreter. With `await using`, it is deleted on the way out. */
-export class Context extends Part implements AsyncDisposable {
+export class Context extends Changing implements AsyncDisposable {
   readonly #sandboxPath: string;
 
   constructor(connection: Connection, sandboxPath: string, info: api.ContextInfo) {
@@ -38,10 +38,6 @@ export class Context extends Part implements AsyncDisposable {
   /** Kill it, with all that it started, and begin again as it was created. */
   async restart(options: CallOptions = {}): Promise<void> {
     take(this, await this.connection.call("POST", `${this.route}/restart`, bare(options)));
-  }
-
-  async refresh(options: CallOptions = {}): Promise<void> {
-    take(this, await this.connection.call("GET", this.route, bare(options)));
   }
 
   /** Kill it, with all that it started. Deleting twice is no error. */

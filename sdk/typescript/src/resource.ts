@@ -1,6 +1,6 @@
 import { connect, type Connection } from "./transport/connection.js";
 import { segment } from "./transport/messages.js";
-import { bare, type ServerOptions } from "./transport/options.js";
+import { bare, type CallOptions, type ServerOptions } from "./transport/options.js";
 
 /** Something under one path of the API. */
 export abstract class Part {
@@ -18,6 +18,13 @@ export abstract class Part {
 
   protected get route(): string {
     return this.#path;
+  }
+}
+
+/** A part whose fields can change on the server. */
+export abstract class Changing extends Part {
+  async refresh(options: CallOptions = {}): Promise<void> {
+    take(this, await this.connection.call("GET", this.route, bare(options)));
   }
 }
 

@@ -23,7 +23,7 @@ import { Ports, waitForPort } from "./ports.js";
 import { Previews, type UrlOptions } from "./previews.js";
 import { Process } from "./process.js";
 import { create } from "./providing.js";
-import { getOne, idOf, listOf, Part, take } from "./resource.js";
+import { Changing, getOne, idOf, listOf, take } from "./resource.js";
 import type { Result } from "./results.js";
 import type {
   Change,
@@ -63,7 +63,7 @@ export interface Sandbox extends Readonly<Omit<api.SandboxInfo, "network" | "sec
  * A Linux machine. With `await using`, it is deleted on the way out.
  * Its fields are as of when it was last fetched, refreshed or changed through this object.
  */
-export class Sandbox extends Part implements AsyncDisposable {
+export class Sandbox extends Changing implements AsyncDisposable {
   readonly #browser = new Browser(this.connection, `${this.route}/browser`);
 
   constructor(connection: Connection, info: api.SandboxInfo) {
@@ -143,10 +143,6 @@ export class Sandbox extends Part implements AsyncDisposable {
 
   get secrets(): Secrets {
     return new Secrets(this.connection, `${this.route}/secrets`);
-  }
-
-  async refresh(options: CallOptions = {}): Promise<void> {
-    take(this, await this.connection.call("GET", this.route, bare(options)));
   }
 
   async update(options: UpdateOptions): Promise<void> {

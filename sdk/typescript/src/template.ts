@@ -3,7 +3,7 @@
 import { TemplateNotFoundError } from "./generated/errors.js";
 import type * as api from "./generated/schemas.js";
 import { create } from "./providing.js";
-import { getAll, getOne, Part, take } from "./resource.js";
+import { Changing, getAll, getOne, take } from "./resource.js";
 import type { MachineOptions } from "./sandbox-options.js";
 import { type Connection, connect } from "./transport/connection.js";
 import {
@@ -25,7 +25,7 @@ export interface TemplateOptions
 export interface Template extends Readonly<api.TemplateInfo> {}
 
 /** One version of a sandbox that was saved when it was ready. Give it to create() as `template`. */
-export class Template extends Part {
+export class Template extends Changing {
   constructor(connection: Connection, info: api.TemplateInfo) {
     super(connection, `${ALL}/${info.id}`);
     take(this, info);
@@ -61,10 +61,6 @@ export class Template extends Part {
   /** Every version, the oldest first. */
   static async list(options: ServerOptions = {}): Promise<Template[]> {
     return getAll(Template, ALL, options);
-  }
-
-  async refresh(options: CallOptions = {}): Promise<void> {
-    take(this, await this.connection.call("GET", this.route, bare(options)));
   }
 
   async setPoolSize(poolSize: number, options: CallOptions = {}): Promise<void> {

@@ -2,7 +2,7 @@
 
 import { VolumeNotFoundError } from "./generated/errors.js";
 import type * as api from "./generated/schemas.js";
-import { getAll, getOne, Part, take } from "./resource.js";
+import { Changing, getAll, getOne, take } from "./resource.js";
 import { type Connection, connect } from "./transport/connection.js";
 import {
   asBody,
@@ -17,7 +17,7 @@ const ALL = "/v1/volumes";
 export interface Volume extends Readonly<api.VolumeInfo> {}
 
 /** Files that outlive sandboxes. Give it, its id or its name to create(), in `volumes`. */
-export class Volume extends Part {
+export class Volume extends Changing {
   constructor(connection: Connection, info: api.VolumeInfo) {
     super(connection, `${ALL}/${info.id}`);
     take(this, info);
@@ -38,10 +38,6 @@ export class Volume extends Part {
 
   static async list(options: ServerOptions = {}): Promise<Volume[]> {
     return getAll(Volume, ALL, options);
-  }
-
-  async refresh(options: CallOptions = {}): Promise<void> {
-    take(this, await this.connection.call("GET", this.route, bare(options)));
   }
 
   /** Throws InUseError while a sandbox has it. */

@@ -126,6 +126,11 @@ class Registry:
         )
         return rows[:limit], rows[limit - 1].id if len(rows) > limit else None
 
+    async def all(self, caller: Caller) -> list[Row]:
+        """The team's, the oldest first."""
+        query = sa.select(self._table).filter_by(team_id=caller.team_id)
+        return await self._store.read(query.order_by(self._table.c.id))
+
     async def on_this_host(self) -> list[Row]:
         return await self._store.read(
             sa.select(self._table).where(self._table.c.host_id == self._host_id)

@@ -10,7 +10,8 @@ from fastapi import APIRouter, Request, Response
 from cloche.api.e2b import INSIDE
 from cloche.api.e2b.context import own_row, own_sandbox, user_of
 from cloche.api.e2b.files import files_of, readable
-from cloche.api.e2b.uploads import Form, gunzipped
+from cloche.api.e2b.uploads import Form
+from cloche.api.gunzipping import gunzipped
 from cloche.api.native.context import checked_path, query_path
 from cloche.api.responses import Streamed, answer
 from cloche.errors import InvalidArgumentError, LimitError, UnsupportedError

@@ -1,9 +1,7 @@
-"""The bodies that files arrive in: gzipped or not, and alone or as the parts of a form."""
+"""Reads the files in a multipart form as they arrive."""
 
 from __future__ import annotations
 
-import asyncio
-import zlib
 from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator
 
@@ -13,24 +11,7 @@ from python_multipart.multipart import parse_options_header
 
 from cloche.errors import InvalidArgumentError
 
-_PIECE, _MAX_HEAD = 256 << 10, 32 << 10
-
-
-async def gunzipped(data: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
-    inflater = zlib.decompressobj(31)
-    try:
-        async for rest in data:
-            while rest:
-                if inflater.eof:
-                    inflater = zlib.decompressobj(31)
-                yield inflater.decompress(rest, _PIECE)
-                rest = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-                await asyncio.sleep(0)
-        yield inflater.flush()
-    except zlib.error as error:
-        raise InvalidArgumentError(f"the body is not gzip: {error}") from None
-    if not inflater.eof:
-        raise InvalidArgumentError("the gzipped body ends early")
+_MAX_HEAD = 32 << 10
 
 
 class Form:

@@ -20,6 +20,7 @@ from cloche.control.access import Caller
 from cloche.control.lifecycle_options import CopyOptions, MountOptions
 from cloche.control.options import SandboxOptions
 from cloche.control.plane import ControlPlane
+from cloche.control.store import Row
 from cloche.errors import InUseError, LimitError, NameTakenError, PathNotFoundError
 from cloche.host.activity import AWAITING
 from cloche.host.volume_files import OwnedEntry, VolumeFiles, plain
@@ -46,32 +47,39 @@ class Visits:
 
     @contextlib.asynccontextmanager
     async def files(self, who: Caller, volume: str, writes: bool) -> AsyncIterator[VolumeFiles]:
-        control, row = self._plane, await self._plane.volumes.registry.find_made(who, volume)
-        async with contextlib.AsyncExitStack() as turn, contextlib.AsyncExitStack() as stack:
+        row = await self._plane.volumes.registry.find_made(who, volume)
+        async with contextlib.AsyncExitStack() as turn:
             await turn.enter_async_context(self._locks.setdefault(row.id, asyncio.Lock()))
-            held = (await control.volumes.holders([row.id]))[row.id]
-            if mount := next((each for each in held if not each.read_only), None):
-                writer = await control.sandboxes.find_made(who, mount.sandbox_id)
-                if not (extras.is_paused(writer) or writer.state == "failed"):
-                    await turn.aclose()
-                    async with control.use(who, writer.id, AWAITING) as (_, box):
-                        yield VolumeFiles(box.guest.channel, mount.path)
-                    return
-                if writes:
-                    message = f"the volume {row.name!r} is mounted in {writer.id}, which is at rest"
-                    raise InUseError(message, "Resume that sandbox, or kill it.")
-            how = (
-                MountOptions(volume=row.id)
-                if writes
-                else CopyOptions(volume=row.id, read_only=True)
-            )
-            tags = {"cloche.volume": row.name}
-            options = SandboxOptions(network="none", tags=tags, volumes={_TOP: how})
-            own, box = await stack.enter_async_context(control.borrow(who, options, None))
-            if not writes:
+            if mount := await self._running_writer(who, row, writes):
                 await turn.aclose()
+                async with self._plane.use(who, mount.sandbox_id, AWAITING) as (_, box):
+                    yield VolumeFiles(box.guest.channel, mount.path)
+            else:
+                async with self._borrowed(who, row, writes) as files:
+                    if not writes:
+                        await turn.aclose()
+                    yield files
+
+    async def _running_writer(self, who: Caller, volume: Row, writes: bool) -> Row | None:
+        """Its attachment."""
+        held = (await self._plane.volumes.holders([volume.id]))[volume.id]
+        for mount in (each for each in held if not each.read_only):
+            writer = await self._plane.sandboxes.find_made(who, mount.sandbox_id)
+            if not (extras.is_paused(writer) or writer.state == "failed"):
+                return mount
+            if writes:
+                message = f"the volume {volume.name!r} is mounted in {writer.id}, which is at rest"
+                raise InUseError(message, "Resume that sandbox, or kill it.")
+        return None
+
+    @contextlib.asynccontextmanager
+    async def _borrowed(self, who: Caller, volume: Row, writes: bool) -> AsyncIterator[VolumeFiles]:
+        how = (MountOptions if writes else CopyOptions)(volume=volume.id, read_only=not writes)
+        tags = {"cloche.volume": volume.name}
+        options = SandboxOptions(network="none", tags=tags, volumes={_TOP: how})
+        async with self._plane.borrow(who, options, None) as (own, box):
             yield VolumeFiles(box.guest.channel, _TOP)
-            await control.states.sync_volumes(own.id)
+            await self._plane.states.sync_volumes(own.id)
 
 
 def _files(

@@ -37,11 +37,7 @@ async def e2b_create_volume(
 
 @router.get("")
 async def e2b_list_volumes(request: Request) -> Response:
-    registry = plane(request).volumes.registry
-    found, cursor = await registry.page(caller(request), None, 1000)
-    while cursor:
-        rows, cursor = await registry.page(caller(request), cursor, 1000)
-        found += rows
+    found = await plane(request).volumes.registry.all(caller(request))
     return answer([_listed(row) for row in found])
 
 

@@ -6,11 +6,10 @@ which Vercel's clients leave at zero.
 
 from __future__ import annotations
 
-import asyncio
 import tarfile
-import zlib
 from collections.abc import AsyncIterable, AsyncIterator
 
+from cloche.api.gunzipping import gunzipped
 from cloche.errors import InvalidArgumentError
 
 _PIECE, _MAX_EXTENDED = 256 << 10, 64 << 10
@@ -23,28 +22,14 @@ def _malformed(why: object) -> InvalidArgumentError:
 
 class Archive:
     def __init__(self, source: AsyncIterable[bytes]) -> None:
-        self._source, self._inflater = aiter(source), zlib.decompressobj(wbits=31)
+        self._source = gunzipped(source)
         self._ready, self._left, self._padding = bytearray(), 0, 0
-
-    async def _inflate(self) -> None:
-        if self._inflater.eof:
-            raise _malformed("it ends too soon")
-        if data := self._inflater.unconsumed_tail:
-            await asyncio.sleep(0)
-        arrived: bytes | None = data
-        if not data:
-            arrived = await anext(self._source, None)
-        try:
-            piece = self._inflater.decompress(arrived or b"", _PIECE)
-        except zlib.error as error:
-            raise _malformed(error) from None
-        if arrived is None and not (piece or self._inflater.eof):
-            raise _malformed("it ends too soon")
-        self._ready += piece
 
     async def _read(self, size: int) -> bytes:
         while len(self._ready) < size:
-            await self._inflate()
+            if (piece := await anext(self._source, None)) is None:
+                raise _malformed("it ends too soon")
+            self._ready += piece
         taken = bytes(self._ready[:size])
         del self._ready[:size]
         return taken
@@ -81,9 +66,8 @@ class Archive:
 
     async def _finish(self) -> None:
         """Only gzip's end has the checksum."""
-        while not self._inflater.eof:
-            self._ready.clear()
-            await self._inflate()
+        async for _ in self._source:
+            pass
 
 
 def _fields(info: tarfile.TarInfo, data: bytes) -> dict[str, str]:

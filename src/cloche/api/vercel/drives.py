@@ -21,6 +21,7 @@ from cloche.control.store import Row
 from cloche.errors import InvalidArgumentError, NameTakenError
 
 router = APIRouter(prefix="/vercel")
+_AT_ONCE = 500
 _NEW, _OLD = "/v1/drives", "/v2/sandboxes/drives"
 _SMALLEST_MIB = 16
 
@@ -90,13 +91,11 @@ async def vercel_list_drives(
     cursor: Cursor = None,
     limit: Limit = paging.USUAL_LIMIT,
 ) -> Response:
-    found, after = [], None
-    while True:
-        rows, after = await plane(request).volumes.registry.page(caller(request), after, 500)
-        fitting = (row for row in rows if row.name.startswith(prefix) and row.state == "ready")
-        found += await _views(request, project, *fitting)
-        if not after:
-            return paging.page("drives", found, by, order, cursor, limit)
+    rows, found = await plane(request).volumes.registry.all(caller(request)), []
+    fitting = [row for row in rows if row.name.startswith(prefix) and row.state == "ready"]
+    for start in range(0, len(fitting), _AT_ONCE):
+        found += await _views(request, project, *fitting[start : start + _AT_ONCE])
+    return paging.page("drives", found, by, order, cursor, limit)
 
 
 @router.get(_NEW + "/{drive}")

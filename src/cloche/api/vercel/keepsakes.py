@@ -54,17 +54,12 @@ class Keepsakes:
     async def all(self, caller: Caller) -> list[Keepsake]:
         """Those that this door made, the oldest first."""
         annexes = await self._plane.annexes.where(caller, SNAPSHOTS)
-        documents, found, cursor = {row.key: row.document for row in annexes}, [], None
-        while documents:
-            rows, cursor = await self._plane.saving.page(caller, None, cursor, 1000)
-            found += [
-                Keepsake(row, Provenance.model_validate(documents[row.id]))
-                for row in rows
-                if row.id in documents and row.state == "ready"
-            ]
-            if not cursor:
-                break
-        return found
+        documents = {row.key: row.document for row in annexes}
+        return [
+            Keepsake(row, Provenance.model_validate(documents[row.id]))
+            for row in (await self._plane.snapshots.all(caller) if documents else ())
+            if row.id in documents and row.state == "ready"
+        ]
 
     async def take(
         self, caller: Caller, named: Named, box: Row, is_manual: bool, expiration: float | None

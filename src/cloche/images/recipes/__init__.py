@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -41,7 +42,9 @@ class Layer:
 
     @cached_property
     def dockerfile(self) -> str:
-        return (_HERE / self.name / "Dockerfile").read_text()
+        """A line `# include NAME` stands for that file, beside this one."""
+        text = (_HERE / self.name / "Dockerfile").read_text()
+        return re.sub(r"(?m)^# include (\S+)\n", lambda line: (_HERE / line[1]).read_text(), text)
 
     @cached_property
     def warm_up(self) -> str | None:

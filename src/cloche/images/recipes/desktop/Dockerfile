@@ -89,17 +89,5 @@ launcher_item_app = org.xfce.mousepad.desktop
 PANEL
 install -d -o user -g user /home/user/Downloads
 END
-RUN <<'END'
-set -eu
-# Debian's runsc refuses a range past INT_MAX, and GLib's programs can then start no others.
-gcc -shared -fPIC -O2 -o /usr/local/lib/close-range.so -x c - <<'SOURCE'
-#include <limits.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-int close_range(unsigned first, unsigned last, int flags) {
-    return syscall(SYS_close_range, first, last > INT_MAX ? INT_MAX : last, flags);
-}
-SOURCE
-echo /usr/local/lib/close-range.so > /etc/ld.so.preload
-END
+# include close-range.txt
 ENV DISPLAY=:0 NO_AT_BRIDGE=1 GSETTINGS_BACKEND=keyfile
