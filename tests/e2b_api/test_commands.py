@@ -130,3 +130,17 @@ def test_git(sbx):
     assert git.get_config("a.b") == "c"
     git.dangerously_authenticate("me", "word", host="git.test")
     assert "me:word@git.test" in sbx.files.read(".git-credentials")
+
+
+def test_a_time_out_spares_what_the_command_has_started(sbx):
+    sbx.commands.run("nohup sleep 1006 >/dev/null 2>&1 & sleep 20", timeout=1, background=True)
+    eventually(lambda: not sbx.commands.list())
+    assert sbx.commands.run("pgrep -xf 'sleep 1006'").stdout
+
+
+def test_a_pause_ends_the_wait_for_a_command_and_not_the_command(sbx):
+    handle = sbx.commands.run("sleep 1000", background=True, timeout=0)
+    sbx.pause()
+    with pytest.raises(e2b.SandboxException, match="paused"):
+        handle.wait()
+    assert [each.pid for each in sbx.connect().commands.list()] == [handle.pid]

@@ -120,3 +120,11 @@ def test_a_broken_upload_leaves_the_old_file(sbx):
                 httpx.post(sbx.upload_url(name), content=body, headers=headers).status_code == 400
             )
     assert (sbx.files.read("a"), sbx.files.exists("b")) == ("old", False)
+
+
+@pytest.mark.parametrize("again", ["path=", "path=other", "username="])
+def test_a_signed_url_takes_no_second_path_or_user(sbx, again):
+    url = sbx.upload_url("inbox/a.txt", user="user")
+    answer = httpx.post(f"{url}&{again}", files={"file": ("other", b"x")})
+    assert answer.status_code == 400
+    assert not sbx.files.exists("other") and not sbx.files.exists("inbox/a.txt")

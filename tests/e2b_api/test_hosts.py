@@ -71,3 +71,10 @@ def test_the_sandboxs_own_service_has_a_host_and_the_api_has_none_unasked(sbx):
 def test_another_doors_sandbox_stays_private(door):
     sbx = Sandbox.connect(cloche.Sandbox.create().id)
     assert visit(sbx.get_host(8000)).status_code == 401
+
+
+def test_the_host_of_one_that_was_killed_says_so(sbx):
+    host = sbx.get_host(8000)
+    sbx.kill()
+    answer = visit(host)
+    assert (answer.status_code, answer.json()["sandboxId"]) == (502, sbx.sandbox_id)

@@ -182,3 +182,35 @@ def test_what_cannot_be_honoured_is_refused_by_name(sbx):
     with pytest.raises(e2b.AuthenticationException):
         Sandbox.create(api_key="e2b_0123")
     assert len(cloche.Sandbox.list()) == 1
+
+
+def test_one_that_sleeps_at_its_time_out_counts_as_paused(door):
+    sbx = Sandbox.create(lifecycle={"on_timeout": "pause"})
+    (box := cloche.Sandbox.get(sbx.sandbox_id)).update(idle_timeout=0.5)
+    eventually(lambda: cloche.Sandbox.get(box.id).state == "paused")
+    sbx.set_timeout(1)
+    eventually(lambda: sbx.get_info().state.value == "paused")
+
+
+def test_a_pause_leaves_the_lifetime_that_another_door_set(door):
+    box = cloche.Sandbox.create(lifetime=1000)
+    Sandbox.pause(box.id)
+    assert cloche.Sandbox.get(box.id).expires_at == box.expires_at
+
+
+def test_a_snapshot_and_a_template_never_share_a_name(door, sbx):
+    def ask_for_a_build(name):
+        key = {"X-API-Key": door["E2B_API_KEY"]}
+        return httpx.post(f"{door['E2B_API_URL']}/v3/templates", json={"name": name}, headers=key)
+
+    sbx.create_snapshot(name="saved")
+    assert ask_for_a_build("saved").status_code == 409
+    assert ask_for_a_build("built").status_code == 202
+    with pytest.raises(e2b.SandboxException, match="template named 'built'"):
+        sbx.create_snapshot(name="built")
+
+
+def test_holes_in_a_denied_range_have_a_limit(door):
+    holes = [f"2001:db8:{number:x}00::1" for number in range(1, 256)]
+    with pytest.raises(e2b.SandboxException, match="over 1000 ranges"):
+        Sandbox.create(network={"allow_out": holes, "deny_out": ["2001:db8::/32"]})

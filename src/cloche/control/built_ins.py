@@ -35,7 +35,8 @@ _MARK = "built-in"
 
 
 def context_as_e2b_has_it(name: str, language: str, cwd: str = "/home/user") -> Service:
-    return Service(kind="code", name=name, variant=language, cwd=cwd, user="root")
+    env = {"E2B_SANDBOX": "true"}
+    return Service(kind="code", name=name, variant=language, cwd=cwd, env=env, user="root")
 
 
 async def _run_warm_up(sandbox: Sandbox, layer: Layer, context: Service | None = None) -> None:

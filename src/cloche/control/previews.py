@@ -8,7 +8,7 @@ import enum
 import math
 import secrets
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,6 +57,8 @@ class Previews:
         self._rows: dict[str, dict[int, Row]] = {}
         self._visits: dict[str, set[_Visit]] = defaultdict(set)
         self._changing = asyncio.Lock()
+        self.departed: deque[str] = deque(maxlen=1000)
+        """Sandboxes whose visitors may be told that they have gone."""
 
     async def recover(self) -> None:
         for row in await self._store.read(sa.select(_TABLE)):

@@ -204,6 +204,8 @@ class States:
                 has_files = await self._host.resting.pause(sandbox, reason, earlier, patience, stop)
             if patience and not has_files:
                 return
+        elif reason == "lifetime":
+            await sandbox.commit(reason=reason)
         try:
             await self._volumes.hand_back(sandbox.id)
             if stop and sandbox.record.resting == "paused":
@@ -285,7 +287,7 @@ class States:
 
 
 def _facts(record: SandboxRecord) -> tuple[object, ...]:
-    return record.state, record.machine_id, record.resting and record.saved_at
+    return record.state, record.machine_id, record.resting and (record.saved_at, record.reason)
 
 
 def _check_alike(now: Makeup, then: Makeup, memory: bool) -> None:

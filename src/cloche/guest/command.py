@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from cloche.guest.link import Message
 
 STDOUT, STDERR = 1, 2
+_SIGKILL = 9
 _READ_SIZE = 64 << 10
 _LARGEST_PIPE = 1 << 20
 
@@ -65,6 +66,7 @@ class Command:
             for fd in theirs:
                 os.close(fd)
         self.feed = Feed(loop, self._input, is_terminal=bool(size))
+        self._spares_children = request.get("spares_children")
         if request.get("timeout"):
             loop.after(request["timeout"], self._time_out)
 
@@ -112,7 +114,11 @@ class Command:
             signal_all({-self.pid}, number)
 
     def _time_out(self) -> None:
-        self.family.kill("timeout")
+        if self._spares_children:
+            self.family.killed_for = "timeout"
+            signal_all({self.pid}, _SIGKILL)
+        else:
+            self.family.kill("timeout")
 
     def _read(self, fd: int) -> int:
         try:

@@ -50,6 +50,8 @@ class CommandSpec:
     pty: tuple[int, int] | None
     service: Service | None = None
     notes: dict[str, Any] | None = None
+    spares_children: bool = False
+    """Whether its time-out kills its first process alone."""
 
 
 class Commands:

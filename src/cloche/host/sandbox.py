@@ -96,6 +96,7 @@ class Sandbox:
         self.is_changing = False
         """While it is, requests wait, and don't go to the guest."""
         self.checkpoints = 0
+        self.on_commit: set[Callable[[], object]] = set()
         self._guest: Guest | None = None
         self._commands: Commands | None = None
         self._saving, self._moved = asyncio.Lock(), asyncio.Event()
@@ -275,6 +276,8 @@ class Sandbox:
                     raise
                 log.error("%s has changed, but that may not be safe on disk: %r", self.id, error)
             self.record = record
+            for each in list(self.on_commit):
+                each()
 
         await to_its_end(work())
 

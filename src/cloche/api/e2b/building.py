@@ -15,7 +15,7 @@ from cloche.api.e2b import API, origins
 from cloche.api.e2b.builds import Builds, Order
 from cloche.api.e2b.catalog import Build, Catalog
 from cloche.api.e2b.context import Body, credential_of
-from cloche.api.e2b.snapshots import name_and_tag, team_name
+from cloche.api.e2b.snapshots import check_free, name_and_tag, team_name
 from cloche.api.e2b.steps import Recipe, Step
 from cloche.api.native.context import caller, oversight, plane
 from cloche.api.responses import answer
@@ -95,6 +95,7 @@ async def e2b_request_build(request: Request, body: NewBuild) -> Response:
         caller(request), name
     ):
         raise NameTakenError(f"the template {name!r} was not made by E2B's API")
+    await check_free(request, name)
     asked = {"cpus": body.cpu_count, "memory_mib": body.memory_mib}
     asked["disk_mib"] = body.min_free_disk_mb * (body.min_free_disk_mb > Size().disk_mib)
     size = control.host.capacity.size({key: value for key, value in asked.items() if value})

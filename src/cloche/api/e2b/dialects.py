@@ -40,7 +40,7 @@ from cloche.api.rules import ANY_KEY, Table
 from cloche.api.websockets import key_in
 from cloche.control.plane import ControlPlane
 from cloche.control.teams.credentials import Credential
-from cloche.errors import AuthenticationError, ClocheError
+from cloche.errors import AuthenticationError, ClocheError, InvalidArgumentError
 
 
 def _table(routes: dict[str, str], **lists: tuple[str, ...]) -> Table:
@@ -119,7 +119,10 @@ class Inside:
     async def identify(self, scope: Scope) -> Credential:
         headers, visit = Headers(scope=scope), scope["visit"]
         text = scope["query_string"].decode(errors="surrogateescape")
-        query = dict(parse_qsl(text, errors="surrogateescape"))
+        query = dict(pairs := parse_qsl(text, keep_blank_values=True, errors="surrogateescape"))
+        if len(query) < len(pairs):
+            # Or a signature could be checked against one value, and the route use another.
+            raise InvalidArgumentError("a query parameter is given twice")
         token, named = headers.get("x-access-token"), headers.get("e2b-sandbox-id")
         operation = {"e2b_read_file": "read", "e2b_write_files": "write"}.get(visit.rule.operation)
         if not token and visit.rule.operation.endswith(("_context", "_contexts")):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any, TypeVar
 
+import anyio
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from cloche.control.access import Caller
@@ -12,7 +13,9 @@ from cloche.control.options import SandboxChanges, Tags
 from cloche.control.plane import ControlPlane
 from cloche.control.store import Row
 from cloche.errors import SandboxNotFoundError
+from cloche.host.sandbox import Sandbox
 
+T = TypeVar("T")
 KIND, DEFAULT_TIMEOUT = "e2b.sandbox.1", 300
 _MEANT = ("requested", "lifetime")
 _TAGS, _MOST_TAGS = TypeAdapter[dict[str, str]](Tags), 64
@@ -70,6 +73,30 @@ async def change(plane: ControlPlane, caller: Caller, row: Row, **values: object
 def is_paused(row: Row) -> bool:
     """One that Cloche put to sleep for reasons of its own runs, as far as E2B's clients know."""
     return row.state in ("paused", "stopped") and row.state_reason in _MEANT
+
+
+async def until_paused(box: Sandbox, stream: AsyncGenerator[T]) -> AsyncGenerator[T]:
+    """E2B's streams end at a pause. They outlast a sleep for Cloche's own reasons."""
+    waiting = anyio.CancelScope()
+
+    def review() -> None:
+        if box.record.resting and box.record.reason in _MEANT:
+            waiting.cancel()
+
+    box.on_commit.add(review)
+    try:
+        while not waiting.cancel_called:
+            with (waiting := anyio.CancelScope()):
+                try:
+                    item = await anext(stream)
+                except StopAsyncIteration:
+                    return
+            if not waiting.cancelled_caught:
+                yield item
+        raise SandboxNotFoundError("it is paused, and connect() resumes it")
+    finally:
+        box.on_commit.remove(review)
+        await stream.aclose()
 
 
 async def set_timeout(plane: ControlPlane, caller: Caller, row: Row, seconds: float | None) -> Row:

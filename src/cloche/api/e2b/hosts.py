@@ -32,7 +32,8 @@ def may_be_named(plane: ControlPlane, site: Site, name: str) -> bool:
     has_api, named = plane.host.config.previews.e2b_api, site.named_by(name)
     if not named:
         return has_api and name.lower() == f"api.{site.domain}"
-    return named[0] in plane.oversight.owners or (has_api and named[1] in SERVICES)
+    is_known = named[0] in plane.oversight.owners or named[0] in plane.previews.departed
+    return is_known or (has_api and named[1] in SERVICES)
 
 
 def _refusal(status: int, message: str, **more: object) -> Response:
@@ -71,6 +72,8 @@ class Hosts:
         if named[1] in SERVICES:
             request.headers.set(b"E2b-Sandbox-Id", named[0].encode())
             return await self._ask_the_api(request, INSIDE, until_sent)
+        if named[0] in self._plane.previews.departed:
+            return _refusal(502, NOT_RUNNING, sandboxId=named[0])
         if named[1] > 65535 or not (owner := self._plane.oversight.owners.get(named[0])):
             return None
         try:

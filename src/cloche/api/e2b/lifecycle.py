@@ -53,6 +53,7 @@ class Retention(Body):
 async def e2b_kill_sandbox(request: Request, sandbox: str) -> Response:
     row = await row_of(request, sandbox)
     await plane(request).delete_sandbox(caller(request), row.id, False)
+    plane(request).previews.departed.append(row.id)
     return Response(status_code=204)
 
 
@@ -73,13 +74,17 @@ async def e2b_set_paused_retention(request: Request, sandbox: str, body: Retenti
 
 @router.post("/sandboxes/{sandbox}/pause")
 async def e2b_pause_sandbox(request: Request, sandbox: str, body: Pause | None = None) -> Response:
-    """The time-out goes first, so that it can never delete a sandbox that was paused."""
+    """The time-out goes first, so that it can never delete a sandbox that was paused.
+
+    A lifetime that was set by another door stays.
+    """
     control, who = plane(request), caller(request)
     if extras.is_paused(row := await live_row(request, sandbox)):
         raise WrongStateError(f"sandbox {sandbox!r} is paused already")
 
     async def pause() -> None:
-        await extras.set_timeout(control, who, row, None)
+        if (await extras.of(control, who, row)).template:
+            await extras.set_timeout(control, who, row, None)
         try:
             # One that Cloche has put to sleep must rest for this reason instead.
             await control.states.awake(row.id)

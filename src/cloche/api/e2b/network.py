@@ -9,7 +9,7 @@ from pydantic import Field
 
 from cloche.api.e2b.context import Body
 from cloche.errors import InvalidArgumentError, UnsupportedError
-from cloche.network.policy.document import NONE, PACKAGES, PUBLIC
+from cloche.network.policy.document import MAX_RULES, NONE, PACKAGES, PUBLIC
 from cloche.network.secrets.injection import Injection
 
 Range = ipaddress.IPv4Network | ipaddress.IPv6Network
@@ -50,6 +50,9 @@ class Egress(Body):
             return {"allow": rules} if rules else NONE
         for hole in ranges:
             denied = [part for each in denied for part in _without(each, hole)]
+            if len(denied) > MAX_RULES:
+                message = f"denyOut, less what allowOut names, makes over {MAX_RULES} ranges"
+                raise InvalidArgumentError(message, "Deny all traffic, and allow what is needed.")
         return {"allow": [PACKAGES, PUBLIC, *rules], "deny": [*map(_text, denied)]}
 
     def _refuse_what_cannot_be_honoured(self) -> None:

@@ -14,6 +14,7 @@ from pydantic import Field
 from cloche.api.e2b import INSIDE, connect
 from cloche.api.e2b.connect import Bytes, Message
 from cloche.api.e2b.context import own_sandbox, user_of
+from cloche.api.e2b.extras import until_paused
 from cloche.api.e2b.refusals import Verbatim
 from cloche.api.native.processes import why_lost
 from cloche.api.responses import answer, while_connected
@@ -159,13 +160,14 @@ async def e2b_start_command(request: Request) -> Response:
         connect.time_limit(request),
         (asked.pty.size.rows, asked.pty.size.cols) if asked.pty else None,
         notes=_notes(asked),
+        spares_children=True,
     )
     try:
         with box.activity.used(BRIEF):
             process = await box.commands.start(ids.process_id(None), spec)
     except PathNotFoundError as error:
         raise InvalidArgumentError(error.message) from None
-    return connect.streamed(_events(box, process, 0), _KEEPALIVE)
+    return connect.streamed(until_paused(box, _events(box, process, 0)), _KEEPALIVE)
 
 
 @router.post("/Connect")
@@ -173,7 +175,7 @@ async def e2b_follow_command(request: Request) -> Response:
     """From now on: what it wrote before is not sent."""
     asked = await connect.message(request, Selected)
     process = _find(box := await own_sandbox(request, AWAITING), asked.process)
-    return connect.streamed(_events(box, process, process.log.end), _KEEPALIVE)
+    return connect.streamed(until_paused(box, _events(box, process, process.log.end)), _KEEPALIVE)
 
 
 @router.post("/List")

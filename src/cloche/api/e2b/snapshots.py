@@ -8,11 +8,12 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from cloche.api.e2b import API
+from cloche.api.e2b.catalog import Catalog
 from cloche.api.e2b.context import Body, NextToken, PageSize, page, running_row
 from cloche.api.native.context import IdempotencyKey, caller, oversight, plane
 from cloche.api.responses import answer
 from cloche.control.store import Row
-from cloche.errors import InvalidArgumentError
+from cloche.errors import InvalidArgumentError, NameTakenError
 
 router = APIRouter(prefix=API)
 _KIND, _WORD = "e2b.snapshot.1", r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}"
@@ -37,6 +38,12 @@ async def _names(request: Request) -> dict[str, tuple[str, str]]:
     """By snapshot, the oldest first."""
     rows = await plane(request).annexes.where(caller(request), _KIND)
     return {row.key: (row.document["name"], row.document["tag"]) for row in rows}
+
+
+async def check_free(request: Request, name: str) -> None:
+    """Templates and snapshots are made, used and deleted by the same names."""
+    if any(each == name for each, _ in (await _names(request)).values()):
+        raise NameTakenError(f"there is a snapshot named {name!r}")
 
 
 def _described(request: Request, row: Row, named: tuple[str, str] | None) -> dict[str, object]:
@@ -71,6 +78,8 @@ async def e2b_create_snapshot(
     control, who = plane(request), caller(request)
     if (named := name_and_tag(request, body.name) if body.name else None) and "/" in named[0]:
         raise InvalidArgumentError(f"{body.name!r} is not of the team {team_name(request)!r}")
+    if named and await Catalog(control, who).builds(named[0]):
+        raise NameTakenError(f"there is a template named {named[0]!r}")
     source = await running_row(request, sandbox)
     row = await control.snapshot(who, source.id, None, body.memory, idempotency_key)
     if named:

@@ -14,6 +14,8 @@ from cloche.control.options import SystemText
 from cloche.errors import InvalidArgumentError
 
 HOME = "/home/user"
+# Each RUN is given all the variables.
+_MOST_EXPORTED = 64 << 10
 _WHO = r"[A-Za-z0-9_][A-Za-z0-9_.$-]{0,63}"
 # A login shell, as E2B's is, whose profile does not lose the image's PATH.
 _SHELL = r"""exec "$(command -v bash || echo sh)" -lc "PATH=\$1:\$PATH; shift; $0" sh "$PATH" """
@@ -110,6 +112,8 @@ class Recipe:
             # Other variables are expanded in it, and no commands.
             quoted = re.sub(r"""([\\"`]|\$(?!\w|\{\w+(:?[-+][^`$"\\}]*)?\}))""", r"\\\1", value)
             self.exports += f'export {name}="{quoted}"\n'
+            if len(self.exports) > _MOST_EXPORTED:
+                raise InvalidArgumentError(f"the variables take over {_MOST_EXPORTED >> 10} KiB")
 
     def take(self, number: int, step: Step, build_id: str) -> None:
         self._step = str(number)

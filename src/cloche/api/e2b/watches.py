@@ -16,6 +16,7 @@ from fastapi import APIRouter, Request, Response
 from cloche.api.e2b import INSIDE, connect
 from cloche.api.e2b.connect import Message
 from cloche.api.e2b.context import own_row, own_sandbox, user_of
+from cloche.api.e2b.extras import until_paused
 from cloche.api.e2b.files import LABELS, At, described, folder_at, readable
 from cloche.api.native.context import caller, plane, sandbox_as_it_is
 from cloche.api.responses import answer
@@ -94,7 +95,7 @@ async def _begun(request: Request) -> tuple[Sandbox, AsyncGenerator[object]]:
 
 @router.post("/WatchDir")
 async def e2b_watch_folder(request: Request) -> Response:
-    _, events = await _begun(request)
+    box, events = await _begun(request)
     request.scope["cleanup"].push_async_callback(events.aclose)
 
     async def batches() -> AsyncGenerator[list[object]]:
@@ -102,7 +103,7 @@ async def e2b_watch_folder(request: Request) -> Response:
         async for event in events:
             yield [{"filesystem": event}]
 
-    return connect.streamed(batches(), {"keepalive": {}})
+    return connect.streamed(until_paused(box, batches()), {"keepalive": {}})
 
 
 async def _collect(watcher: _Watcher, events: AsyncGenerator[object]) -> None:
