@@ -19,7 +19,7 @@ RENAMES = {
     **{f"Async{name}": name for name in ("Ports", "Previews", "Terminal", "Tunnel", "SshKey")},
     **{f"Async{name}": name for name in ("Forward", "Socket", "Context", "Contexts")},
     **{f"Async{name}": name for name in ("Agent", "Turn", "Desktop", "Browser")},
-    **{f"Async{name}": name for name in ("Team", "Key", "Usage", "Audit")},
+    **{f"Async{name}": name for name in ("Team", "Key", "Usage", "Audit", "Host")},
     "AsyncHTTPTransport": "HTTPTransport",
     "_async": "_sync",
     "aclose": "close",

@@ -35,20 +35,43 @@ def _never_the_users_own_server(monkeypatch, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def _shared(tmp_path_factory):
+def postgres():
+    from .support.postgres import running
+
+    with running() as found:
+        yield found
+
+
+@pytest.fixture(scope="session")
+def _shared(tmp_path_factory, request):
+    if request.config.getoption("store") == "postgresql":
+        Installation.postgres = request.getfixturevalue("postgres")
     installation = Installation(tmp_path_factory.mktemp("home"), "pool.size = 2")
     installation.cli("run", "--engine=gvisor", "--", "true", timeout=3600)
     yield installation
     installation.close()
 
 
+@pytest.fixture(scope="session")
+def _fleet(_shared, tmp_path_factory):
+    from .support.fleets import AsAnInstallation, Fleet
+
+    with Fleet(tmp_path_factory.mktemp("fleet")).running() as fleet:
+        yield AsAnInstallation(fleet)
+
+
 @pytest.fixture
-def shared(_shared, _never_the_users_own_server, monkeypatch):
+def shared(_shared, _never_the_users_own_server, monkeypatch, request):
     """The server that most tests share. What a test leaves in it is deleted."""
-    monkeypatch.setenv("CLOCHE_HOME", str(_shared.home.root))
-    yield _shared
-    monkeypatch.setenv("CLOCHE_HOME", str(_shared.home.root))
-    monkeypatch.delenv("CLOCHE_URL", raising=False)
+    fleet = request.getfixturevalue("_fleet") if request.config.getoption("fleet") else None
+
+    def point_at_it():
+        monkeypatch.setenv("CLOCHE_HOME", str(_shared.home.root))
+        fleet.point_at(monkeypatch) if fleet else monkeypatch.delenv("CLOCHE_URL", raising=False)
+
+    point_at_it()
+    yield fleet or _shared
+    point_at_it()
     delete_all()
     for each in (*Snapshot.list(), *Volume.list()):
         each.delete()
@@ -70,8 +93,10 @@ def install(_shared, _never_the_users_own_server, monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def private(install):
-    return install()
+def private(request):
+    if request.config.getoption("fleet"):
+        return request.getfixturevalue("shared")
+    return request.getfixturevalue("install")()
 
 
 @pytest.fixture(scope="session")
@@ -121,6 +146,9 @@ def pytest_collection_modifyitems(config, items):
             draw = random.Random(f"{config.getoption('seed')} {item.nodeid}").random()
             is_kept &= "always" in marks or draw < (share**2 if on_microvm else share)
             is_kept &= "whole_runs_only" not in marks and not (on_microvm and "unsampled" in marks)
+        if config.getoption("fleet"):
+            is_kept &= "one_machine" not in marks and "install" not in item.fixturenames
+        is_kept &= "sqlite_only" not in marks or config.getoption("store") == "sqlite"
         kept += [item] * is_kept
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = kept
@@ -131,6 +159,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--share", type=float, default=1, help="of the slow tests to run; on microVMs, its square"
     )
+    parser.addoption(
+        "--fleet",
+        action="store_true",
+        help="against a local fleet, but for tests with settings of their own",
+    )
+    parser.addoption("--store", choices=["sqlite", "postgresql"], default="sqlite")
     parser.addoption("--rounds", type=int, default=8, help="of each slow, repeated test")
     parser.addoption("--seed", type=int, default=1, help="of the slow tests' random choices")
 

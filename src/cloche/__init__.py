@@ -22,6 +22,7 @@ from cloche.client._async.contexts import AsyncContext, AsyncContexts
 from cloche.client._async.desktop import AsyncDesktop
 from cloche.client._async.events import AsyncEvents, AsyncWebhook
 from cloche.client._async.files import AsyncFiles, AsyncWatch
+from cloche.client._async.host import AsyncHost
 from cloche.client._async.image import AsyncImage
 from cloche.client._async.key import AsyncKey
 from cloche.client._async.network import AsyncNetwork
@@ -44,6 +45,7 @@ from cloche.client._sync.contexts import Context, Contexts
 from cloche.client._sync.desktop import Desktop
 from cloche.client._sync.events import Events, Webhook
 from cloche.client._sync.files import Files, Watch
+from cloche.client._sync.host import Host
 from cloche.client._sync.image import Image
 from cloche.client._sync.key import Key
 from cloche.client._sync.network import Network
@@ -80,6 +82,7 @@ from cloche.errors import (
     FileError,
     ForbiddenError,
     GuestError,
+    HostNotFoundError,
     ImageNotFoundError,
     InUseError,
     InvalidArgumentError,
@@ -173,6 +176,7 @@ __all__ = [
     "AsyncEvents",
     "AsyncFiles",
     "AsyncForward",
+    "AsyncHost",
     "AsyncImage",
     "AsyncKey",
     "AsyncNetwork",
@@ -233,6 +237,8 @@ __all__ = [
     "ForbiddenError",
     "Forward",
     "GuestError",
+    "Host",
+    "HostNotFoundError",
     "Identity",
     "Image",
     "ImageNotFoundError",

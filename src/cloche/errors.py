@@ -113,6 +113,11 @@ class TeamNotFoundError(NotFoundError):
     default_hint = "Check CLOCHE_TEAM or --team. `cloche whoami` names your team."
 
 
+class HostNotFoundError(NotFoundError):
+    code = "host_not_found"
+    default_hint = "`cloche fleet status` lists a fleet's hosts."
+
+
 class KeyNotFoundError(NotFoundError):
     code = "key_not_found"
     default_hint = "`cloche key ls` lists the keys, and `cloche token ls BOX` the tokens."

@@ -12,6 +12,8 @@ class Home:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.config = root / "config.toml"
+        self.node = root / "node.json"
+        self.lease = root / "lease.1"
         self.database = root / "control.db"
         self.api_key = root / "api-key"
         self.socket = root / "server.sock"

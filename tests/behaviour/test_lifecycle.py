@@ -5,6 +5,7 @@ import pytest
 
 import cloche
 from cloche import Sandbox
+from cloche.system.processes_unsafe import birth, children_of
 
 from ..support.waiting import eventually
 
@@ -36,6 +37,7 @@ def test_get_or_create_from_many_callers_makes_one(engine):
     assert len({box.run(["hostname"]).stdout for box in boxes}) == len(Sandbox.list()) == 1
 
 
+@pytest.mark.one_machine
 def test_two_claims_never_get_the_same_pooled_sandbox(engine, shared):
     def claim(number):
         box = Sandbox.create()
@@ -114,3 +116,12 @@ def test_delete_leaves_no_process_mount_cgroup_or_file(engine, private):
             each.delete()
         assert isinstance(waiting.exception(), cloche.ClocheError)
     assert private.leftovers(machines) == []
+
+
+@pytest.mark.core
+@pytest.mark.one_machine
+def test_ended_sandboxes_leave_the_server_no_zombies(engine, private):
+    with Sandbox.create() as box:
+        box.fork()[0].delete()
+    server = private.server()["pid"]
+    eventually(lambda: all(map(birth, children_of(server))))

@@ -50,7 +50,7 @@ def test_a_flood_with_no_reader_is_cut_and_stalls_nothing(box, shared):
     flood = box.start("yes | head -c 300M; echo end")
     assert box.run("echo beside it").stdout == "beside it\n"
     eventually(lambda: box.process(flood.id).state == "ended", 120)
-    kept = (shared.home.sandboxes / box.id).rglob("*")
+    kept = (shared.home_with(box).sandboxes / box.id).rglob("*")
     assert sum(path.stat().st_size for path in kept) < 70 << 20
     result = flood.wait()
     assert result.truncated and result.stdout_bytes.endswith(b"y\nend\n")

@@ -7,6 +7,7 @@ import cloche
 from cloche import Sandbox, Snapshot
 
 from ..support.counter import count, start_counter
+from ..support.waiting import eventually
 
 CHANGES = """
 set -e
@@ -58,7 +59,8 @@ def test_snapshots_are_listed_named_once_and_deleted(box, shared):
     first.delete()
     with pytest.raises(cloche.SnapshotNotFoundError):
         Sandbox.create(snapshot="one")
-    assert [path.name for path in shared.home.snapshots.iterdir()] == [second.id]
+    folder = shared.home_with(box).snapshots
+    eventually(lambda: [path.name for path in folder.iterdir()] == [second.id], shared.lag)
 
 
 def test_what_a_snapshot_cannot_give_is_refused(box):
@@ -90,6 +92,7 @@ def saved(engine, shared):
         (lambda manifest: manifest.update(architecture="riscv64"), "made on riscv64"),
     ],
 )
+@pytest.mark.one_machine
 def test_memory_that_cannot_run_is_refused_and_the_files_stay_usable(saved, change, reason):
     snapshot, folder = saved
     change(manifest := json.loads((folder / "manifest.json").read_text()))
@@ -107,6 +110,7 @@ def flip_a_bit(folder):
         os.pwrite(file.fileno(), bytes([byte[0] ^ 1]), place)
 
 
+@pytest.mark.one_machine
 def test_memory_with_one_wrong_byte_is_refused_and_the_files_stay_usable(saved):
     snapshot, folder = saved
     flip_a_bit(folder / "memory")
@@ -115,6 +119,7 @@ def test_memory_with_one_wrong_byte_is_refused_and_the_files_stay_usable(saved):
     assert Sandbox.create(snapshot=snapshot, memory=False).files.read("work") == b"kept"
 
 
+@pytest.mark.one_machine
 def test_damage_and_a_newer_format_are_found_before_anything_runs(saved):
     snapshot, folder = saved
     flip_a_bit(folder / "files.tar.packed")

@@ -75,6 +75,7 @@ def test_a_missing_source_is_named_and_leaves_nothing(box, tmp_path):
 @pytest.mark.slow
 @pytest.mark.unsampled
 @pytest.mark.timeout(900)
+@pytest.mark.one_machine
 def test_2_gb_streams_through_a_small_sandbox_in_flat_memory(engine, private):
     box, block = Sandbox.create(memory_mib=128), os.urandom(1 << 20)
     status = f"/proc/{private.server()['pid']}/status"

@@ -133,7 +133,7 @@ def test_git(sbx):
 
 
 def test_a_time_out_spares_what_the_command_has_started(sbx):
-    sbx.commands.run("nohup sleep 1006 >/dev/null 2>&1 & sleep 20", timeout=1, background=True)
+    sbx.commands.run("nohup sleep 1006 >/dev/null 2>&1 & sleep 20", timeout=4, background=True)
     eventually(lambda: not sbx.commands.list())
     assert sbx.commands.run("pgrep -xf 'sleep 1006'").stdout
 

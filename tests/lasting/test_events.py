@@ -79,7 +79,7 @@ def test_a_webhook_obeys_the_closed_ranges_when_it_is_made_and_when_it_is_sent(i
     installation = install(OPEN)
     hook = Webhook.create(receiver.url)
     installation.cli("server", "stop")
-    installation.home.config.write_text("pool.size = 0")
+    installation.configure("pool.size = 0")
     for url in (
         receiver.url,
         receiver.url.replace("127.0.0.1", "localhost"),

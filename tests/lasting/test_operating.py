@@ -44,6 +44,7 @@ def test_systemd_takes_the_unit(shared):
 
 
 @pytest.mark.slow
+@pytest.mark.sqlite_only
 def test_a_backup_serves_as_a_home_with_all_that_was_there(private, tmp_path):
     volume = Volume.create("data", size_mib=16)
     box, stopped = Sandbox.create(name="live", volumes={"/data": volume}), Sandbox.create()

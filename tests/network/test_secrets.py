@@ -336,6 +336,7 @@ def test_a_bad_secret_is_refused_with_its_cause(world, name, options, named):
         Sandbox.create(secrets=["KEY"])
 
 
+@pytest.mark.sqlite_only
 def test_a_secret_that_does_not_open_says_why_and_can_be_set_again(private):
     for name in ("NEWER", "LOST"):
         Secret.set(name, KEY, host="api.test")

@@ -12,6 +12,9 @@ from ..support.counter import count, start_counter
 from ..support.installation import Installation, delete_all
 from ..support.serving import KEY, as_ordinary_user, serving
 
+# The tests' PostgreSQL lets in no other user.
+pytestmark = pytest.mark.sqlite_only
+
 
 @pytest.fixture(scope="module")
 def url(_shared, _qemu):

@@ -10,7 +10,7 @@ from alembic.migration import MigrationContext
 
 from cloche import ClocheError
 from cloche.control import schema
-from cloche.control.store import Store
+from cloche.control.stores.sqlite import SqliteStore
 
 from ..support.installation import ROOT
 
@@ -19,7 +19,7 @@ SAMPLES = {"VARCHAR": "x", "DOUBLE": 1.5, "INTEGER": 2, "BIGINT": 3, "BOOLEAN": 
 
 def migrate(path):
     async def main():
-        store = Store(path)
+        store = SqliteStore(path)
         try:
             await store.open()
         finally:

@@ -28,15 +28,25 @@ CLOCHE = str(Path(sys.executable).with_name("cloche"))
 
 
 class Installation:
+    lag = 0
+    """Seconds until the files of what was deleted have gone."""
+    postgres = None
+    """With --store postgresql, it gives each a database."""
+
     def __init__(self, folder, config="pool.size = 0", assets=ASSETS):
         self.home = Home(folder)
         self.home.create()
-        # No test's unknown name is ever asked of a registry outside.
-        own = "" if "default_registry" in config else 'images.default_registry = "127.0.0.1:1"\n'
-        self.home.config.write_text(own + config)
+        self.configure(config)
         if assets:
             assets.mkdir(parents=True, exist_ok=True)
             self.home.assets.symlink_to(assets)
+
+    def configure(self, config):
+        # No test's unknown name is ever asked of a registry outside.
+        own = "" if "default_registry" in config else 'images.default_registry = "127.0.0.1:1"\n'
+        if self.postgres and "store.url" not in config:
+            own += f'store.url = "{self.postgres.database_for(self.home.root)}"\n'
+        self.home.config.write_text(own + config)
 
     @property
     def env(self):
@@ -96,6 +106,9 @@ class Installation:
                 os.kill(pid, signal.SIGKILL)
         eventually(lambda: not any(list(with_argument(name)) for name in machines))
         return machines
+
+    def home_with(self, box):
+        return self.home
 
     def machines(self):
         return set(os.listdir(self.home.machines)) if self.home.machines.exists() else set()

@@ -92,6 +92,7 @@ def rewritten(store, team):
         (rewritten, "ends was changed"),
     ],
 )
+@pytest.mark.sqlite_only
 def test_a_changed_store_is_found_out_and_stays_so(company, tenant, change, problem):
     (team := tenant()).key(), team.key()
     assert Audit.verify(team=team.name).ok
@@ -130,6 +131,7 @@ def test_old_entries_go_and_the_rest_still_verify(tenant):
     assert (Audit.verify(team=team.name).ok, Audit.verify(team=team.name).first) == (True, 3)
 
 
+@pytest.mark.sqlite_only
 def test_an_entry_that_is_made_to_look_old_is_not_pruned(company, tenant):
     (team := tenant()).key(), Audit.list(team=team.name)
     with contextlib.closing(sqlite3.connect(company.home.database)) as store, store:

@@ -149,7 +149,7 @@ def test_every_route_takes_another_teams_things_for_none(victim, tenant):
     # Lists come first, before the stranger's own audit log has what it asked for.
     for route in sorted(GUARDED, key=lambda it: "{" in it.path or "GET" not in it.methods):
         status, said = victim.call(route, stranger.secret)
-        if RULES[route.name].action in ("teams:read", "teams:write", "metrics:read"):
+        if (RULES[route.name].action or "").startswith(("teams:", "hosts:", "metrics:")):
             is_right = status in (401, 403)
         elif "{" in route.path and route.name not in MAKE_THEIR_OWN:
             is_right = status == 404 and json.loads(said)["detail"].startswith("there is no")

@@ -10,6 +10,7 @@ export { ClocheError } from "./error.js";
 export { Events } from "./events.js";
 export { Files } from "./files.js";
 export * from "./generated/errors.js";
+export { Host } from "./host.js";
 export { Image } from "./image.js";
 export { Key } from "./key.js";
 export { Network } from "./network.js";

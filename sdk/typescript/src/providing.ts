@@ -95,8 +95,9 @@ export async function upload(
   connection: Connection,
   content: AsyncIterable<Uint8Array>,
   signal?: AbortSignal,
+  region?: string,
 ): Promise<string> {
-  const request = { content, signal, repeatable: false };
+  const request = { content, signal, query: { region }, repeatable: false };
   return (await connection.call<api.UploadInfo>("POST", "/v1/uploads", request)).id;
 }
 

@@ -304,7 +304,7 @@ export class Sandbox extends Changing implements AsyncDisposable {
   }
 
   /** Copies of this sandbox as it is now, with its memory and processes. All, or none. */
-  async fork(count = 1, options: CallOptions = {}): Promise<Sandbox[]> {
+  async fork(count = 1, options: Options<api.ForkOptions, "count"> = {}): Promise<Sandbox[]> {
     const page = await this.#post<Page<api.SandboxInfo>>("fork", asBody(options, { count }));
     return page.items.map((info) => new Sandbox(this.connection, info));
   }

@@ -42,11 +42,12 @@ export class Snapshot extends Part {
   /** Import a file that export() wrote. `memory: false` takes its files alone. */
   static async load(
     path: string | URL,
-    options: Fields<api.SnapshotImport, "upload"> & ServerOptions = {},
+    options: Fields<api.SnapshotImport, "upload"> & Fields<{ region: string }> & ServerOptions = {},
   ): Promise<Snapshot> {
-    const [connection, rest] = connect(options);
+    const [connection, { region, ...rest }] = connect(options);
     const pieces = await (await local("load()")).fileAt(path);
-    const request = asBody(rest, { upload: await upload(connection, pieces, rest.signal) });
+    const id = await upload(connection, pieces, rest.signal, region);
+    const request = { ...asBody(rest, { upload: id }), query: { region } };
     return new Snapshot(connection, await connection.call("POST", `${ALL}/import`, request));
   }
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError, WebSocketRequestValidationError
@@ -27,6 +27,7 @@ from cloche.api.native import (
     desktop,
     events,
     files,
+    hosts,
     images,
     network,
     ports,
@@ -53,10 +54,13 @@ from cloche.control.teams.sso import Provider
 from cloche.errors import InvalidArgumentError, NotFoundError
 from cloche.version import __version__
 
+if TYPE_CHECKING:
+    from cloche.api.fleet.router import Router
+
 _MODULES = (
     *(processes, code, terminals, files, agents, agent_definitions, desktop, browser, previews),
     *(ports, ssh, sandboxes, states, stats, network, secrets, snapshots, volumes, events, images),
-    *(templates, server, teams, keys, sessions, sso, usage, audit, monitoring, console),
+    *(templates, hosts, server, teams, keys, sessions, sso, usage, audit, monitoring, console),
 )
 
 
@@ -82,7 +86,11 @@ class _App(FastAPI):
 
 
 def make_app(
-    plane: ControlPlane, entrances: Entrances, supervisor: server.Supervisor, mcp: ASGIApp
+    plane: ControlPlane,
+    entrances: Entrances,
+    supervisor: server.Supervisor,
+    mcp: ASGIApp,
+    router: Router | None,
 ) -> FastAPI:
     app = _App(
         title="Cloche",
@@ -109,11 +117,11 @@ def make_app(
         app.include_router(module.router)
     dialects: list[Dialect] = [*e2b.dialects(app, plane), VercelDialect(plane)]
     for dialect in dialects:
-        for router in dialect.routers:
-            rules.add(router.routes, dialect.rules)
-            app.include_router(router, include_in_schema=False)
+        for each in dialect.routers:
+            rules.add(each.routes, dialect.rules)
+            app.include_router(each, include_in_schema=False)
     records = Records(plane.oversight.audit, app.state.metrics, config)
-    app.add_middleware(Gate, plane.oversight, rules, records, app.state.site, dialects)
+    app.add_middleware(Gate, plane.oversight, rules, records, app.state.site, dialects, router)
     return app
 
 

@@ -7,6 +7,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -22,6 +23,9 @@ from cloche.control.access import Caller
 from cloche.control.oversight import Oversight
 from cloche.errors import AuthenticationError, ClocheError, NotFoundError, RateLimitError
 from cloche.system.storage import full_disk_explained
+
+if TYPE_CHECKING:
+    from cloche.api.fleet.router import Router
 
 MAX_BODY, _UPLOADS_PATIENCE = 8 << 20, 60
 _STARTS = ("http.response.start", "websocket.http.response.start", "websocket.accept")
@@ -42,7 +46,9 @@ class Gate:
         records: Records,
         site: browsers.Site,
         dialects: Sequence[Dialect] = (),
+        router: Router | None = None,
     ) -> None:
+        self._router = router
         self._dialects = {each.prefix: each for each in dialects}
         self._app, self._oversight, self._guard = app, oversight, oversight.guard
         self._rules, self._records, self._site = rules, records, site
@@ -59,7 +65,9 @@ class Gate:
                 if message["type"] not in _STARTS:
                     raise NotFoundError(f"{scope['path'][:200]!r} is not a WebSocket's route")
                 self._records.answered(visit, message.get("status", 101))
-                message["headers"] = [*message.get("headers", ()), *self._headers_for(visit)]
+                ours = [] if visit.is_relayed else self._headers_for(visit)
+                ours += self._router.headers_for(scope, visit) if self._router else []
+                message["headers"] = [*message.get("headers", ()), *ours]
             await send(message)
 
         async def within_limit() -> Message:
@@ -97,13 +105,18 @@ class Gate:
             async with contextlib.AsyncExitStack() as scope["cleanup"]:
                 with contextlib.ExitStack() as held, full_disk_explained():
                     if visit.rule.needs != ANYONE:
+                        if self._router:
+                            await self._router.catch_up(scope)
                         scope["caller"] = visit.caller = await self._identify(visit, scope, headers)
                         if visit.credential:
                             held.enter_context(
                                 self._oversight.credentials.in_use(visit.credential, cut)
                             )
-                        await self._admit(visit, visit.caller)
-                    await self._app(scope, receive, send)
+                        await self._admit(visit, visit.caller, "passing" not in scope)
+                    if self._router:
+                        await self._router.serve(self._app, scope, receive, send)
+                    else:
+                        await self._app(scope, receive, send)
         except asyncio.CancelledError:
             if not visit.was_cut:
                 raise
@@ -124,10 +137,10 @@ class Gate:
         visit.credential = self._guard.identify(key or session, by_cookie=bool(session))
         return self._guard.caller(visit.credential, team)
 
-    async def _admit(self, visit: Visit, caller: Caller) -> None:
+    async def _admit(self, visit: Visit, caller: Caller, is_paced: bool) -> None:
         rule = visit.rule
         give_up = time.monotonic() + _UPLOADS_PATIENCE * rule.is_upload
-        while True:
+        while is_paced:
             try:
                 self._guard.pace(caller)
                 break

@@ -64,6 +64,8 @@ _ROUTES = {
     "audit:read": "list_audit export_audit* verify_audit",
     "teams:read": "list_teams get_team",
     "teams:write": "create_team update_team delete_team stop_server back_up open_loopback",
+    "hosts:read": "list_hosts get_host",
+    "hosts:write": "drain_host undrain_host forget_host",
     "metrics:read": "get_metrics",
 }
 _OF_THE_SERVERS_USER = ("stop_server", "back_up", "open_loopback")

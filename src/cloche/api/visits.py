@@ -45,6 +45,8 @@ class Visit:
     error: ClocheError | None = None
     detail: str | None = None
     is_noted: bool = False
+    is_relayed: bool = False
+    """Another server has answered it, and has put it in the audit log."""
     was_cut: bool = False
     """By its credential's end. What it had begun may have gone on."""
 
@@ -64,6 +66,8 @@ class Records:
 
     def address_of(self, scope: Scope, headers: Headers) -> str:
         """Only a trusted proxy is believed about who is behind it."""
+        if passing := scope.get("passing"):
+            return str(passing.address)
         if scope.get("on_own_socket") or not scope.get("client"):
             behalf = "cloche-on-behalf-of" in headers
             return headers.get("x-forwarded-for", "local") if behalf else "local"
@@ -94,7 +98,7 @@ class Records:
         self._metrics.count(operation, status, seconds)
         caller, credential = visit.caller, visit.credential
         team = caller.team_id if caller else credential.team_id if credential else NO_TEAM
-        if visit.rule.is_noted or visit.is_noted or outcome != "ok":
+        if (visit.rule.is_noted or visit.is_noted or outcome != "ok") and not visit.is_relayed:
             things = [*(caller.touched if caller else ())]
             things += [
                 v

@@ -50,6 +50,8 @@ def run(
     volumes: upkeep.Volumes = None,
     folders: upkeep.Folders = None,
     queue_timeout: upkeep.QueueTimeout = None,
+    region: flags.Region = None,
+    labels: flags.Labels = None,
     env: flags.Env = None,
     cwd: flags.Cwd = None,
     user: flags.User = None,
@@ -67,6 +69,7 @@ def run(
     options |= {"image": image, "snapshot": snapshot, "memory": False if files_only else None}
     options |= {"template": template, "engine": engine, "init": init, "nested": nested}
     options |= {"network": policies.policy_from(network, allow, deny), "secrets": secrets or None}
+    options |= {"region": region, "labels": flags.labels_from(labels)}
     options["queue_timeout"] = upkeep.seconds(queue_timeout, "--queue-timeout") or None
     options["volumes"], variables = upkeep.mounts_from(volumes, folders), flags.env_from(env)
     with Sandbox.create(throwaway=True, **options) as box:

@@ -18,6 +18,7 @@ from cloche.cli import (
     desktop,
     environments,
     events,
+    fleet,
     images,
     keys,
     looking,
@@ -86,6 +87,8 @@ app.add_typer(teams.app, name="team")
 app.add_typer(keys.key, name="key")
 app.add_typer(keys.token, name="token")
 app.add_typer(books.audit, name="audit")
+fleet.app.add_typer(operate.fleet)
+app.add_typer(fleet.app, name="fleet")
 app.add_typer(operate.server, name="server")
 
 

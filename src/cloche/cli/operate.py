@@ -1,8 +1,8 @@
-"""serve, server, doctor and bench: the commands that act on this machine."""
+"""serve, server, doctor, bench and some of fleet: the commands that act on this machine."""
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -18,15 +18,26 @@ from cloche.home import Home
 
 app = typer.Typer()
 server = typer.Typer(help="This user's background server.", no_args_is_help=True)
+fleet = typer.Typer()
 DEFAULT_PORT = 7420
 _PARTS = ["engine", "network", "previews", "images", "code", "desktop", "teams"]
 _PARTS += ["clients", "lifecycle"]
+_ON_REQUEST = ["fleet"]
 
 
 def _own() -> tuple[Home, Connection]:
     """Whatever CLOCHE_URL says."""
     home = Home.from_environment()
     return home, Connection(Endpoint.own(home))
+
+
+def _set_up(engine: str | None) -> tuple[Home, dict[str, Any]]:
+    """By making a sandbox, which it describes."""
+    home, connection = _own()
+    body = {"engine": engine or chosen_engine(), "throwaway": True}
+    made = providing.create(connection, "/v1/sandboxes", body)
+    connection.call("DELETE", f"/v1/sandboxes/{made['id']}")
+    return home, made
 
 
 @app.command()
@@ -38,9 +49,13 @@ def serve(
     allow_plain_http: Annotated[
         bool, Option("--allow-plain-http", help="Serve off loopback without TLS.")
     ] = False,
+    config: Annotated[Path | None, Option(help="In place of the home's config.toml.")] = None,
 ) -> None:
     """Serve TCP in the foreground, taking over from the background server."""
     home, connection = _own()
+    home.config = config or home.config
+    if config and not config.is_file():
+        raise InvalidArgumentError(f"there is no file {config}", "Check --config.")
     from cloche.server import process
     from cloche.server.listeners import Tcp
 
@@ -88,6 +103,16 @@ def backup(folder: Annotated[Path, Argument(help="A new folder.")]) -> None:
 
 
 @server.command()
+def migrate() -> None:
+    """Move the store from SQLite to the PostgreSQL of store.url. Sandboxes go on running."""
+    home, _ = _own()
+    from cloche.server import process
+
+    autostart.stop_server(home)
+    note(f"moved {process.migrate(home)} rows. {home.database} is no longer read")
+
+
+@server.command()
 def unit(
     port: Annotated[int, Option(min=0, max=65535, help="As for `serve`.")] = DEFAULT_PORT,
     host: Annotated[str, Option(help="As for `serve`.")] = "127.0.0.1",
@@ -108,6 +133,36 @@ def status(as_json: flags.AsJson = False) -> None:
     info |= connection.call("GET", "/v1/server") if running else {}
     print_json(info) if as_json else print_fields(info)
     raise typer.Exit(0 if running else 1)
+
+
+@fleet.command()
+def dev(
+    hosts: Annotated[int, Option(min=1, max=16, help="How many.")] = 3,
+    port: Annotated[int, Option(min=0, max=65535, help="The API's. 0 takes any.")] = 0,
+) -> None:
+    """Run a whole fleet on this machine, until Ctrl-C. It needs root, and keeps nothing."""
+    home, _ = _set_up(None)
+    from cloche.server.fleet.local import Plan, run_until_stopped
+
+    run_until_stopped(home, Plan(hosts, port, "pool.size = 1"), note)
+
+
+@fleet.command()
+def keys(folder: Annotated[Path, Argument(help="A new folder.")]) -> None:
+    """Make the keys that each of a fleet's servers needs."""
+    home, _ = _own()
+    from cloche.server.fleet.keys import make_keys
+
+    note(f"the operator's API key is in {make_keys(folder.expanduser(), home).api_key}")
+
+
+@fleet.command()
+def jobs(folder: Annotated[Path, Argument(help="Where to write them.")]) -> None:
+    """Write Nomad's job files, and the policy that they need."""
+    _own()
+    from cloche.server.fleet import write_jobs
+
+    print(*write_jobs(folder.expanduser()), sep="\n")
 
 
 @app.command()
@@ -132,22 +187,20 @@ def bench(
     engine: flags.Engine = None,
     only_network: Annotated[bool, Option("--only-network", help="As --only network.")] = False,
     only: Annotated[
-        list[str] | None, Option(metavar="PART", help=f"{', '.join(_PARTS)}. Repeatable.")
+        list[str] | None,
+        Option(metavar="PART", help=f"{', '.join(_PARTS + _ON_REQUEST)}. Repeatable."),
     ] = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Time this machine's sandboxes beside the bare engine, on servers of its own."""
     parts = [*map(str.lower, only or ()), *["network"] * only_network] or _PARTS
-    if unknown := set(parts) - set(_PARTS):
+    if unknown := set(parts) - {*_PARTS, *_ON_REQUEST}:
         raise InvalidArgumentError(
-            f"there is no part {min(unknown)!r}", f"Give {', '.join(_PARTS)}."
+            f"there is no part {min(unknown)!r}", f"Give {', '.join(_PARTS + _ON_REQUEST)}."
         )
-    home, connection = _own()
+    home, made = _set_up(engine)
     from cloche.bench.measures import measure_all
 
-    body = {"engine": engine or chosen_engine(), "throwaway": True}
-    made = providing.create(connection, "/v1/sandboxes", body)
-    connection.call("DELETE", f"/v1/sandboxes/{made['id']}")
     note(f"measuring {made['engine']}, with the isolation {made['isolation']}")
     rows = [vars(row) for row in measure_all(home, made["isolation"], samples, note, parts)]
     print_json(rows) if as_json else print_table(rows, list(rows[0]))

@@ -30,6 +30,10 @@ Cpus = Annotated[int | None, Option(help="CPUs (default 2).")]
 MemoryMib = Annotated[int | None, Option(help="Memory (default 2048).")]
 DiskMib = Annotated[int | None, Option(help="Disk (default 10240).")]
 Tags = Annotated[list[str] | None, Option("--tag", help="KEY=VALUE. Repeatable.")]
+Region = Annotated[str | None, Option(help="In a fleet: where it and its stored data stay.")]
+Labels = Annotated[
+    list[str] | None, Option("--label", help="KEY=VALUE that its host must have. Repeatable.")
+]
 States = Annotated[list[str] | None, Option("--state", help="Only this state. Repeatable.")]
 
 Env = Annotated[
@@ -69,11 +73,15 @@ def command_from(words: list[str] | None, entrypoint: bool) -> list[str]:
     return words or []
 
 
-def tags_from(pairs: list[str] | None) -> dict[str, str]:
+def tags_from(pairs: list[str] | None, noun: str = "tag") -> dict[str, str]:
     for pair in pairs or ():
         if "=" not in pair:
-            raise InvalidArgumentError(f"the tag {pair!r} is not KEY=VALUE")
+            raise InvalidArgumentError(f"the {noun} {pair!r} is not KEY=VALUE")
     return dict(pair.split("=", 1) for pair in pairs or ())
+
+
+def labels_from(pairs: list[str] | None) -> dict[str, str] | None:
+    return tags_from(pairs, "label") or None
 
 
 def states_from(words: list[str] | None) -> list[str] | None:

@@ -1,5 +1,6 @@
-"""create, ls, show, fork and rm."""
+"""create, ls, show, fork, move and rm."""
 
+import os
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -46,6 +47,8 @@ def create(
     keep: upkeep.Keep = None,
     keep_for: upkeep.KeepFor = None,
     queue_timeout: upkeep.QueueTimeout = None,
+    region: flags.Region = None,
+    labels: flags.Labels = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Create a sandbox, and print its id."""
@@ -73,6 +76,8 @@ def create(
         volumes=upkeep.mounts_from(volumes, folders),
         auto_snapshots=upkeep.schedule_from(snapshot_every, keep, keep_for),
         queue_timeout=upkeep.seconds(queue_timeout, "--queue-timeout") or None,
+        region=region,
+        labels=flags.labels_from(labels),
         **upkeep.expiry_from(lifetime, on_expiry, idle_timeout),
     )
     print_json(box._info) if as_json else print(box.id)
@@ -118,14 +123,34 @@ def _mount(path: str, mount: dict[str, Any]) -> str:
 def fork(
     sandbox: flags.Box,
     count: Annotated[int, Option("--count", "-n", help="How many copies.")] = 1,
+    labels: flags.Labels = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Copy a running sandbox, with its memory, and print the copies' ids."""
-    children = Sandbox.get(sandbox).fork(count)
+    children = Sandbox.get(sandbox).fork(count, labels=flags.labels_from(labels))
     if as_json:
         print_json([child._info for child in children])
     else:
         print(*(child.id for child in children), sep="\n")
+
+
+@app.command()
+def move(
+    sandbox: flags.Box,
+    to: Annotated[str, Option(metavar="URL", help="Another server, or `local` for your own.")],
+    region: Annotated[str | None, Option(help="Its region there, or `none`.")] = None,
+    files_only: flags.FilesOnly = False,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Carry a sandbox to another server, with its memory, and print its id there.
+
+    The key for that server is CLOCHE_TO_API_KEY, or else that of `cloche login`.
+    """
+    key, is_dropped = os.environ.get("CLOCHE_TO_API_KEY"), (region or "").lower() == "none"
+    box = Sandbox.get(sandbox).move(
+        to, api_key=key, region=False if is_dropped else region, memory=not files_only
+    )
+    print_json(box._info) if as_json else print(box.id)
 
 
 @app.command()

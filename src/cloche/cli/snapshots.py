@@ -54,10 +54,11 @@ def import_(
     file: Annotated[Path, Argument(help="What `export` wrote.")],
     name: Annotated[str | None, Option(help="A name to use in place of its id.")] = None,
     files_only: flags.FilesOnly = False,
+    region: flags.Region = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Take in an exported snapshot, and print its id."""
-    snapshot = Snapshot.load(file, name, memory=not files_only)
+    snapshot = Snapshot.load(file, name, memory=not files_only, region=region)
     print_json(snapshot._info) if as_json else print(snapshot.id)
 
 

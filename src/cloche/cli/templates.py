@@ -47,6 +47,7 @@ def create(
     deny: policies.Deny = None,
     secrets: policies.Secrets = None,
     env: flags.Env = None,
+    region: flags.Region = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Start a sandbox, save it once it is ready, and print NAME:VERSION."""
@@ -70,6 +71,7 @@ def create(
         network=policies.policy_from(network, allow, deny),
         secrets=secrets or None,
         env=flags.env_from(env),
+        region=region,
     )
     _print(template, as_json)
 

@@ -17,10 +17,11 @@ Named = Annotated[str, Argument(help="An id or a name.")]
 def create(
     name: Annotated[str, Argument(help="For `--volume NAME:PATH`.")],
     size_mib: Annotated[int | None, Option(help="The most that it holds (default 10240).")] = None,
+    region: flags.Region = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Make an empty volume, and print its name."""
-    volume = Volume.create(name, size_mib=size_mib)
+    volume = Volume.create(name, size_mib=size_mib, region=region)
     print_json(volume._info) if as_json else print(volume.name)
 
 

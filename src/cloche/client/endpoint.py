@@ -37,6 +37,17 @@ class Endpoint:
             os.environ.get("CLOCHE_TEAM")
         )
 
+    @classmethod
+    def named(cls, url: str, key: str | None) -> Endpoint:
+        """The environment's key is not sent there. That of `cloche login` is, if it is for it."""
+        home = Home.from_environment()
+        if (url := url.strip().rstrip("/")).lower() == "local":
+            return cls.own(home)
+        login = None if key else saved_login.read(home)
+        return cls.remote(
+            url, login.api_key if login and login.url == url else (key or "").strip(), "the URL"
+        )
+
     def of_team(self, team: str | None) -> Endpoint:
         if not (team := (team or "").strip()):
             return self
@@ -45,7 +56,7 @@ class Endpoint:
         return replace(self, team=team)
 
     @classmethod
-    def remote(cls, url: str, key: str) -> Endpoint:
+    def remote(cls, url: str, key: str, source: str = "CLOCHE_URL") -> Endpoint:
         if not (key.isascii() and key.isprintable()):
             raise InvalidArgumentError("CLOCHE_API_KEY holds characters that no key has")
         try:
@@ -54,7 +65,7 @@ class Endpoint:
                 return cls(url.rstrip("/"), key or None)
         except httpx.InvalidURL:
             pass
-        raise InvalidArgumentError(f"CLOCHE_URL is {url!r}, not an http:// or https:// address")
+        raise InvalidArgumentError(f"{source} is {url!r}, not an http:// or https:// address")
 
     @classmethod
     def own(cls, home: Home) -> Endpoint:

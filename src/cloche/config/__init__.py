@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from cloche.config.doors import PreviewSettings, PublishSettings, SshSettings
+from cloche.config.fleet import FleetSettings, NodeSettings, StoreSettings
 from cloche.config.sections import AbsolutePath, Section, Texts, as_a_list
 from cloche.config.sharing import (
     RateCard,
@@ -105,12 +106,14 @@ class TlsSettings(Section):
 
 class Config(Section):
     debian: DebianSettings = DebianSettings()
+    fleet: FleetSettings | None = None
     gvisor: GvisorSettings = GvisorSettings()
     images: ImageSettings = ImageSettings()
     lifecycle: LifecycleSettings = LifecycleSettings()
     microvm: MicrovmSettings = MicrovmSettings()
     mounts: MountSettings = MountSettings()
     network: NetworkSettings = NetworkSettings()
+    node: NodeSettings | None = None
     pool: PoolSettings = PoolSettings()
     previews: PreviewSettings = PreviewSettings()
     publish: PublishSettings = PublishSettings()
@@ -120,14 +123,34 @@ class Config(Section):
     server: ServerSettings = ServerSettings()
     ssh: SshSettings = SshSettings()
     sso: SsoSettings | None = None
+    store: StoreSettings = StoreSettings()
     telemetry: TelemetrySettings = TelemetrySettings()
     tls: TlsSettings = TlsSettings()
     usage: UsageSettings = UsageSettings()
+
+    @property
+    def has_doors(self) -> bool:
+        """For previews and SSH. A fleet's hosts are reached through its replicas."""
+        return not (self.node and self.node.role == "host")
 
     @model_validator(mode="after")
     def _knows_its_address(self) -> Config:
         if self.sso and not self.server.url:
             raise ValueError("sso needs server.url, for the provider to send people back to")
+        return self
+
+    @model_validator(mode="after")
+    def _is_a_whole_fleet(self) -> Config:
+        if not (self.fleet or self.node):
+            return self
+        if not (
+            self.fleet and self.node and self.store.url and self.previews.port and self.ssh.port
+        ):
+            raise ValueError("a fleet needs [fleet], [node], store.url, previews.port and ssh.port")
+        if self.node.region not in (None, *(each.name for each in self.fleet.regions)):
+            raise ValueError(f"fleet.regions has no bucket for the region {self.node.region!r}")
+        if self.mounts.read_only or self.mounts.writable:
+            raise ValueError("a fleet has no [mounts], since its sandboxes move between hosts")
         return self
 
 

@@ -26,6 +26,8 @@ class Caller:
     credential_id: str | None = None
     key_id: str | None = None
     """Whose limits and usage it counts in: the credential's, or that of the key that made it."""
+    is_placed: bool = True
+    """False while a fleet has yet to choose the host for what it makes."""
     touched: list[str] = field(default_factory=list, compare=False)
     """The ids of what it has found or made, for the audit log."""
 

@@ -22,7 +22,7 @@ _MEMBER = _VIEWER | _set(
     "snapshots:export volumes:write images:write tokens:write"
 )
 _ADMIN = _MEMBER | _set("keys:read keys:write webhooks:read webhooks:write audit:read")
-EVERY_ACTION = _ADMIN | _set("teams:read teams:write metrics:read")
+EVERY_ACTION = _ADMIN | _set("teams:read teams:write metrics:read hosts:read hosts:write")
 ROLES = {"viewer": _VIEWER, "member": _MEMBER, "admin": _ADMIN, "operator": EVERY_ACTION}
 """The weakest first."""
 

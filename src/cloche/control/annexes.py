@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from cloche.control import schema
 from cloche.control.access import Caller
-from cloche.control.store import Row, Store
+from cloche.control.store import Lock, Row, Store
 from cloche.errors import NotFoundError
 
 Document = dict[str, Any]
@@ -74,7 +74,7 @@ class Annexes:
             return new
 
         try:
-            return await self._store.write(write, durable=durable)
+            return await self._store.write(write, durable=durable, lock=Lock(f"annex {place}"))
         except sa.exc.IntegrityError:
             raise NotFoundError(
                 f"{', '.join(map(str, owners.values()))} has been deleted"

@@ -120,7 +120,7 @@ class BuiltIns:
     async def image(self, caller: Caller, layer: Layer, news: News | None) -> Row:
         name = f"{_MARK}/{layer.name}:{layer.digest}"
         row = await self._imaging.at_hand(caller, name)
-        if row and self._imaging.host.shelf.has(row.image_digest):
+        if row and await self._imaging.depot.has_image(row.image_digest):
             return row
 
         async def build(news: News) -> Row:

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 
 import sqlalchemy as sa
 
-from cloche.control.store import Row, Store
+from cloche.control.store import Row, Store, StoreUnavailableError
 from cloche.errors import ClocheError
 from cloche.system.tasks import Tasks
 
@@ -21,11 +21,16 @@ log = logging.getLogger(__name__)
 
 
 class Deadlines:
-    """`expire` must delete the row, or clear its deadline."""
+    """`expire` must delete the row, or clear its deadline. `ours` picks this server's rows."""
 
     def __init__(
-        self, store: Store, table: sa.Table, expire: Callable[[Row], Awaitable[None]]
+        self,
+        store: Store,
+        table: sa.Table,
+        expire: Callable[[Row], Awaitable[None]],
+        ours: Callable[[], sa.ColumnElement[bool]],
     ) -> None:
+        self._ours = ours
         self._store, self._table, self._expire = store, table, expire
         self._changed, self._tasks = asyncio.Event(), Tasks()
         self._under_way: set[str] = set()
@@ -39,26 +44,36 @@ class Deadlines:
         self._changed.set()
 
     async def _watch(self) -> None:
-        columns = self._table.c
         while True:
             self._changed.clear()
-            is_due = columns.expires_at <= (now := time.time())
-            due = await self._store.read(sa.select(columns.id, columns.team_id).where(is_due))
-            for key, team in due:
-                if key not in self._under_way:
-                    self._under_way.add(key)
-                    self._tasks.spawn(self._act(key, team))
-            upcoming = sa.select(sa.func.min(columns.expires_at)).where(columns.expires_at > now)
-            following = (await self._store.read(upcoming))[0][0]
+            try:
+                following = await self._start_what_is_due()
+            except StoreUnavailableError:
+                following = time.time() + 1
             patience = following and min(following - time.time(), _LONGEST_SLEEP)
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), patience)
 
+    async def _start_what_is_due(self) -> float | None:
+        """Returns when the next is."""
+        columns, now = self._table.c, time.time()
+        due = sa.select(columns.id, columns.team_id).where(columns.expires_at <= now, self._ours())
+        for key, team in await self._store.read(due):
+            if key not in self._under_way:
+                self._under_way.add(key)
+                self._tasks.spawn(self._act(key, team))
+        upcoming = sa.select(sa.func.min(columns.expires_at)).where(columns.expires_at > now)
+        following: float | None = (await self._store.read(upcoming.where(self._ours())))[0][0]
+        return following
+
     async def _act(self, key: str, team: str) -> None:
         columns = self._table.c
         try:
-            while await self._try(team, (columns.id == key) & (columns.expires_at <= time.time())):
+            is_this = (columns.id == key) & self._ours()
+            while await self._try(team, is_this & (columns.expires_at <= time.time())):
                 pass
+        except StoreUnavailableError:
+            self.review()
         finally:
             self._under_way.discard(key)
 

@@ -13,10 +13,12 @@ from pydantic import BaseModel, Field
 from cloche.control import schema
 from cloche.control.ids import is_id
 from cloche.control.lifecycle import EventState
-from cloche.control.store import Store
+from cloche.control.store import Lock, Store, StoreUnavailableError
 from cloche.errors import InvalidArgumentError
 
 _TABLE, _PAGE = schema.events, 1000
+RECORDING = Lock("events", is_shared=True)
+"""Held by each write that records some."""
 _WHY_DELETED = {
     "lifetime": "its lifetime ran out",
     "abandoned": "it was a throwaway that no request had used for a while",
@@ -39,7 +41,8 @@ def _about(reference: str) -> sa.ColumnElement[bool]:
 
 class Events:
     def __init__(self, store: Store) -> None:
-        self._store, self._news = store, asyncio.Event()
+        self._store, self._news, self._settled = store, asyncio.Event(), 0
+        self._heard = 0
 
     def record(self, connection: sa.Connection, rows: Sequence[Mapping[Any, Any]]) -> None:
         def event(row: Mapping[Any, Any]) -> dict[str, object]:
@@ -53,7 +56,13 @@ class Events:
         self._news = asyncio.Event()
 
     async def latest(self) -> int:
-        return (await self._store.read(sa.select(sa.func.max(_TABLE.c.id))))[0][0] or 0
+        """No event with a lower id is still to come, though several servers write at once."""
+        highest = sa.select(sa.func.max(_TABLE.c.id))
+        found = (await self._store.read(highest))[0][0] or 0
+        if self._store.is_shared and found > self._settled:
+            await self._store.write(lambda connection: None, lock=Lock(RECORDING.name))
+            self._settled = max(self._settled, found)
+        return found
 
     async def check_cursor(self, after: int) -> None:
         oldest = (await self._store.read(sa.select(sa.func.min(_TABLE.c.id))))[0][0] or 0
@@ -68,17 +77,30 @@ class Events:
     ) -> list[Event]:
         query = sa.select(_TABLE).where(_TABLE.c.team_id == team_id, _TABLE.c.id > after)
         query = query if sandbox is None else query.where(_about(sandbox))
+        if self._store.is_shared:
+            query = query.where(_TABLE.c.id <= await self.latest())
         rows = await self._store.read(query.order_by(_TABLE.c.id).limit(limit))
         return [Event.model_validate(row) for row in rows]
 
     async def follow(self, team_id: str, after: int, sandbox: str | None) -> AsyncGenerator[Event]:
         while True:
             news = self._news
-            for event in (found := await self.page(team_id, after, sandbox)):
+            try:
+                found = await self.page(team_id, after, sandbox)
+            except StoreUnavailableError:
+                await asyncio.sleep(1)
+                continue
+            for event in found:
                 after = event.id
                 yield event
             if not found:
                 await news.wait()
+
+    async def hear_of_others(self) -> None:
+        """Wakes those who follow, if another server has recorded any."""
+        if (found := await self.latest()) != self._heard:
+            self._heard = found
+            self.announce()
 
     async def why_gone(self, team_id: str, reference: str) -> str:
         """Words to add where a sandbox is not found, if nobody had asked for it to go."""

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from cloche.control import schema
 from cloche.control.access import Caller
+from cloche.control.depot import Depot
 from cloche.control.ids import is_id, new_id
 from cloche.control.store import Row, Store
 from cloche.errors import ImageNotFoundError, InUseError, InvalidArgumentError, LimitError
@@ -57,8 +58,8 @@ def _users_in(connection: sa.Connection, team_id: str) -> dict[str, list[str]]:
 
 
 class Images:
-    def __init__(self, store: Store, host: Host) -> None:
-        self._store, self._host = store, host
+    def __init__(self, store: Store, host: Host, depot: Depot) -> None:
+        self._store, self._host, self.depot = store, host, depot
 
     async def look_up(self, caller: Caller, text: str) -> Row | None:
         try:
@@ -88,7 +89,9 @@ class Images:
 
     async def users(self, caller: Caller) -> dict[str, list[str]]:
         """The sandboxes, snapshots and templates that need each digest."""
-        return await self._store.write(lambda connection: _users_in(connection, caller.team_id))
+        return await self._store.write(
+            lambda connection: _users_in(connection, caller.team_id), lock=None
+        )
 
     async def recall(self, caller: Caller, key: str) -> str | None:
         rows = await self._store.read(self._of(caller).where(_TABLE.c.content_key == key))
@@ -116,6 +119,7 @@ class Images:
             added = _TABLE.insert().values(fresh | values | own).returning(_TABLE)
             return connection.execute(added).one(), bool(old)
 
+        await self.depot.keep_image(made.digest)
         row, has_replaced = await self._store.write(put, durable=True)
         if has_replaced:
             await self._collect()
@@ -150,12 +154,14 @@ class Images:
         cached = await in_thread(lambda: self._host.library.cache.trim(0, caller.team_id))
         return Pruned(names, cached + await self._collect())
 
+    async def needed(self) -> set[str]:
+        every = sa.union(*(sa.select(table.c.image_digest) for table in (_TABLE, *_USERS)))
+        return {row[0] for row in await self._store.read(sa.select(every.subquery()))}
+
     async def _collect(self) -> int:
         """A root image goes when no row of any team needs it, and no request holds it."""
         held = self._host.shelf.held()
-        every = sa.union(*(sa.select(table.c.image_digest) for table in (_TABLE, *_USERS)))
-        needed = {row[0] for row in await self._store.read(sa.select(every.subquery()))}
-        gone = await self._host.shelf.keep_only(needed | held)
+        gone = await self._host.shelf.keep_only(await self.needed() | held)
         for digest in gone:
             await self._host.pools.forget(digest)
         return sum(gone.values())

@@ -42,7 +42,7 @@ class Imaging:
 
     def __init__(self, host: Host, images: Images, networks: Networks, borrow: Borrow) -> None:
         self.host, self.networks, self.borrow = host, networks, borrow
-        self._images = images
+        self._images, self.depot = images, images.depot
         self._pulling: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     @contextlib.asynccontextmanager
@@ -59,7 +59,9 @@ class Imaging:
         if is_id(text) and text.startswith("im"):
             return await self._images.find(caller, text)
         row = await self._images.look_up(caller, text)
-        is_lost = row and row.origin == "registry" and not self.host.shelf.has(row.image_digest)
+        is_lost = (
+            row and row.origin == "registry" and not await self.depot.has_image(row.image_digest)
+        )
         return None if is_lost else row
 
     async def pull(
@@ -121,7 +123,8 @@ class _Services:
             return await imaging.built_in(recipe, news)
         row = await imaging.at_hand(caller, reference)
         row = row or await imaging.pull(caller, reference, self.options.logins, news, anew=False)
-        return self.job.hold(row.image_digest)
+        await imaging.depot.fetch_image(digest := self.job.hold(row.image_digest))
+        return digest
 
     async def dialer(self) -> Dialer:
         host = self.imaging.host

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from cloche.control import idleness
@@ -19,11 +18,10 @@ from cloche.control.turns import Turns
 from cloche.control.volumes import Volumes
 from cloche.errors import ClocheError
 from cloche.host.host import Host
-from cloche.system.tasks import Tasks
+from cloche.system.tasks import Chore, Tasks
 
 _SHORTEST_LOOK, _LONGEST_LOOK, _AFTER_A_FAILURE = 0.3, 15, 10
 log = logging.getLogger(__name__)
-Chore = Callable[[], Awaitable[object]]
 
 
 class Keepers:

@@ -13,6 +13,7 @@ from cloche.control.access import Caller
 from cloche.control.options import MAX_SECRETS_GIVEN, SandboxOptions
 from cloche.control.registry import Registry
 from cloche.control.store import Row
+from cloche.control.surroundings import Surroundings
 from cloche.control.teams.roster import Teams
 from cloche.control.vault import Vault
 from cloche.errors import (
@@ -69,7 +70,10 @@ class _Holder:
 
 
 class Networks:
-    def __init__(self, host: Host, sandboxes: Registry, vault: Vault, teams: Teams) -> None:
+    def __init__(
+        self, host: Host, sandboxes: Registry, vault: Vault, teams: Teams, fleet: Surroundings
+    ) -> None:
+        self._fleet = fleet
         self._host, self._sandboxes, self._vault, self._teams = host, sandboxes, vault, teams
         self._holders: dict[str, _Holder] = {}
         self._changing = asyncio.Lock()
@@ -187,12 +191,15 @@ class Networks:
             if holder.team_id == team_id and name in holder.terms.secrets:
                 self._host.regrant(sandbox_id)
 
+    async def dial_here(self, sandbox_id: str, port: int) -> Pipe:
+        assert self.awake
+        with (sandbox := await self.awake(sandbox_id)).activity.used(BRIEF):
+            return await inbound.dial(sandbox, port)
+
     async def _reach(self, team_id: str, reference: str, port: int) -> Pipe:
         try:
             row = await self._sandboxes.find_made(Caller(team_id), reference)
-            assert self.awake
-            with (sandbox := await self.awake(row.id)).activity.used(BRIEF):
-                return await inbound.dial(sandbox, port)
+            return await self._fleet.dial(row, port) or await self.dial_here(row.id, port)
         except (NotListeningError, LimitError, UnsupportedError, GuestError) as error:
             raise Unreachable(f"{reference!r}: {error.message}") from None
         except ClocheError:

@@ -5,16 +5,15 @@ from __future__ import annotations
 import re
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
+from cloche.config.fleet import Word
 from cloche.control.lifecycle_options import Mounts, Upkeep
 from cloche.control.lifecycle_options import Strict as Strict
-from cloche.errors import InvalidArgumentError, UnsupportedError
+from cloche.errors import InvalidArgumentError
 from cloche.host.imaging.registry import Login
 
 _MAX_ENV_BYTES = 128 << 10
-_NOT_BUILT = ("region",)
-_RESERVED = "Refused by name: this release does not have the feature."
 
 
 def system_text(text: str) -> str:
@@ -56,6 +55,15 @@ Tags = Annotated[
     Field(max_length=64),
 ]
 Command = SystemText | list[SystemText]
+_UNSAID = BeforeValidator(lambda given: None if given in (False, "", [], {}) else given)
+Region = Annotated[
+    Word | None, _UNSAID, Field(description="In a fleet: where it, and all that it stores, stay.")
+]
+Labels = Annotated[
+    Annotated[dict[Word, Word], Field(max_length=64)] | None,
+    _UNSAID,
+    Field(description="In a fleet: those that its host must have."),
+]
 
 
 class WithLogins(Strict):
@@ -89,6 +97,7 @@ class MachineOptions(Resources):
     init: Literal["systemd", "none"] | None = Field(None, description="Needs the engine `microvm`.")
     nested: bool | None = Field(None, description="Give the guest /dev/kvm. Needs a host with KVM.")
     entrypoint: bool = Field(False, description="Start the image's ENTRYPOINT and CMD.")
+    region: Region = None
 
     @field_validator("init", mode="before")
     @classmethod
@@ -118,7 +127,7 @@ class SandboxOptions(Upkeep, MachineOptions):
     queue_timeout: float | None = Field(
         None, gt=0, le=86_400, description="Seconds to wait for room, if there is none."
     )
-    region: Any = Field(None, description=_RESERVED)
+    labels: Labels = None
 
     @field_validator("memory", mode="before")
     @classmethod
@@ -131,10 +140,6 @@ class SandboxOptions(Upkeep, MachineOptions):
         return self.model_dump(include={"cpus", "memory_mib", "disk_mib"}, exclude_none=True)
 
     def refuse_what_cannot_be_honoured(self) -> None:
-        for option in _NOT_BUILT:
-            value = getattr(self, option)
-            if value is not False and value not in (None, [], {}):
-                raise UnsupportedError(f"the option {option!r} is not supported in this release")
         if self.image and self.snapshot is not None:
             raise InvalidArgumentError("a snapshot brings its own image: give one or the other")
         if self.template is not None and (self.image or self.snapshot is not None):

@@ -25,11 +25,12 @@ class Origin:
     order: Order
     saved: Row | None = None
     is_template: bool = False
+    region: str | None = None
 
     def columns(self) -> dict[str, object]:
         if self.saved and self.is_template:
-            return {"template": self.saved.name}
-        return {"snapshot_id": self.order.snapshot}
+            return {"template": self.saved.name, "region": self.region}
+        return {"snapshot_id": self.order.snapshot, "region": self.region}
 
 
 class Origins:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
+import sqlalchemy as sa
+
+from cloche.control import schema
 from cloche.control.books.audit import Audit
 from cloche.control.books.ledger import Ledger, Postings
 from cloche.control.books.metering import Metering
-from cloche.control.books.owners import Owner
 from cloche.control.books.spending import Spending
+from cloche.control.books.spool import Place
 from cloche.control.books.storage import Storage
-from cloche.control.store import Store
+from cloche.control.store import NOT_TAKEN, Store
+from cloche.control.surroundings import Surroundings
 from cloche.control.teams.credentials import Credentials
 from cloche.control.teams.guard import Guard
 from cloche.control.teams.keys import Keys
@@ -25,33 +28,31 @@ from cloche.control.teams.quotas import Quotas
 from cloche.control.teams.roster import Team, TeamOptions, Teams
 from cloche.control.teams.sessions import Sessions
 from cloche.control.vault import Vault
-from cloche.errors import ClocheError, DiskFullError
+from cloche.errors import ClocheError
 from cloche.host.host import Host
-from cloche.system.tasks import Tasks, to_its_end
+from cloche.system.tasks import Chore, Tasks, repeat, to_its_end
 
 _SWEPT_EVERY, _SAVED_EVERY = 3600, 30
 _REVOKED_KEPT = 32 * 86_400
 log = logging.getLogger(__name__)
-Chore = Callable[[], Awaitable[object]]
 
 
 class Oversight:
     pause: Callable[[str, str], Awaitable[None]]
     """Takes a sandbox's id, and a reason."""
 
-    def __init__(self, store: Store, host: Host, vault: Vault) -> None:
-        self._host, config, spool = host, host.config, host.home.spool
-        self.owners: dict[str, Owner] = {}
-        """Of every sandbox."""
+    def __init__(self, store: Store, host: Host, vault: Vault, fleet: Surroundings) -> None:
+        self._store, self._host, self._fleet, config = store, host, fleet, host.config
+        spool, self.owners = Place(host.home.spool, fleet.host_id), fleet.tally.owners
         self.teams, self.credentials = Teams(store), Credentials(store)
-        self.guard, self.keys = Guard(self.teams, self.credentials), Keys(self.credentials)
+        self.guard, self.keys = Guard(self.teams, self.credentials), Keys(store, self.credentials)
         self.sessions = Sessions(self.teams, self.credentials, config.sso)
         self.logins = Logins(self.credentials, config.sso)
         self.audit, self.ledger = Audit(store, spool, vault.sign), Ledger(store)
         self.metering = Metering(store, spool, host, self.owners, self._postings)
-        self.storage = Storage(store, host, self.owners, self._postings)
+        self.storage = Storage(store, host, fleet.depot, self.owners, self._postings)
         self.spending = Spending(store, self.ledger, self.audit, config.rates.currency)
-        self.quotas = Quotas(self.guard, host.capacity, self.owners, self.spending, self.storage)
+        self.quotas = Quotas(self.guard, fleet.tally, self.spending, self.storage)
         self.queue, self._tasks, self._pausing = Queue(), Tasks(), set[str]()
         host.capacity.on_release = self.queue.review
 
@@ -75,10 +76,10 @@ class Oversight:
     def start(self, sweep: Chore) -> None:
         """Precondition: the sandboxes have their owners."""
         settings = self._host.config.usage
-        self._tasks.spawn(_repeat(self._meter, settings.interval))
-        self._tasks.spawn(_repeat(self.storage.post, settings.storage_interval, most_busy=0.02))
-        self._tasks.spawn(_repeat(self._tidy, _SAVED_EVERY))
-        self._tasks.spawn(_repeat(sweep, _SWEPT_EVERY))
+        self._tasks.spawn(repeat(self._meter, settings.interval))
+        self._tasks.spawn(repeat(self._post_storage, settings.storage_interval, most_busy=0.02))
+        self._tasks.spawn(repeat(self._tidy, _SAVED_EVERY))
+        self._tasks.spawn(repeat(sweep, _SWEPT_EVERY))
 
     async def bring_up_to_date(self, team_id: str | None = None) -> None:
         """One team's usage, or all."""
@@ -90,6 +91,10 @@ class Oversight:
     async def _meter(self) -> None:
         await self.bring_up_to_date()
         await self.review_limits()
+
+    async def _post_storage(self) -> None:
+        if self._fleet.is_steward:
+            await self.storage.post()
 
     async def review_limits(self) -> None:
         await self.spending.review([*self.teams.by_id.values(), *self.credentials.by_id.values()])
@@ -113,16 +118,14 @@ class Oversight:
     async def _tidy(self) -> None:
         self.audit.note_floods()
         await self.credentials.save_last_use()
-        everyone = self.credentials.by_id.values()
+        if not self._fleet.is_steward:
+            return
+        everyone, long_ago = self.credentials.by_id.values(), time.time() - _REVOKED_KEPT
         await self.credentials.end(c for c in everyone if c.kind != "key" and not c.is_live)
-        in_use, long_ago = (
-            {each.key_id for each in self.owners.values()},
-            time.time() - _REVOKED_KEPT,
-        )
-        old = [
-            c for c in everyone if c.revoked_at and c.revoked_at < long_ago and c.id not in in_use
-        ]
-        await self.credentials.end(old, for_good=True)
+        if old := [c for c in everyone if c.revoked_at and c.revoked_at < long_ago]:
+            makers = await self._store.read(sa.select(schema.sandboxes.c.key_id).distinct())
+            in_use = {row.key_id for row in makers}
+            await self.credentials.end([c for c in old if c.id not in in_use], for_good=True)
 
     async def create_team(self, options: TeamOptions, key: str | None) -> Team:
         team = await self.teams.create(options, key)
@@ -145,7 +148,7 @@ class Oversight:
 
     async def forget(self, sandbox_id: str) -> None:
         self.owners.pop(sandbox_id, None)
-        with contextlib.suppress(DiskFullError):
+        with contextlib.suppress(*NOT_TAKEN):
             await self.credentials.end(self.credentials.where(sandbox_id=sandbox_id))
 
     def keeps_nothing_of(self, sandbox_id: str) -> bool:
@@ -163,18 +166,3 @@ class Oversight:
             await self._tidy()
         await self.metering.spool.close()
         await self.audit.spool.close()
-
-
-async def _repeat(chore: Chore, interval: float, most_busy: float = 1) -> None:
-    """A slow one is done less often, so that it takes no more than that share of the time."""
-    while True:
-        began = time.monotonic()
-        try:
-            await chore()
-        except Exception as error:
-            log.warning(
-                "the books are behind: %s", error, exc_info=not isinstance(error, ClocheError)
-            )
-        await asyncio.sleep(
-            min(max(interval, (time.monotonic() - began) / most_busy), 10 * interval)
-        )

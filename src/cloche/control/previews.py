@@ -60,8 +60,9 @@ class Previews:
         self.departed: deque[str] = deque(maxlen=1000)
         """Sandboxes whose visitors may be told that they have gone."""
 
-    async def recover(self) -> None:
-        for row in await self._store.read(sa.select(_TABLE)):
+    async def take_up(self, sandboxes: sa.ColumnElement[bool]) -> None:
+        query = sa.select(_TABLE).join(schema.sandboxes).where(sandboxes)
+        for row in await self._store.read(query):
             self._rows.setdefault(row.sandbox_id, {})[row.port] = row
 
     def of(self, sandbox_id: str) -> list[Row]:

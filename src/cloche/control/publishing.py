@@ -60,6 +60,15 @@ class Publishing:
                 lost = Published(row, error=error.message)
                 self._all.setdefault(row.sandbox_id, {})[row.port] = lost
 
+    async def take_over(self, sandbox: Row) -> None:
+        """From another host. Its ports get this one's address."""
+        for row in await self._store.read(_TABLE.select().filter_by(sandbox_id=sandbox.id)):
+            try:
+                await self.publish(sandbox, row.port, row.dedicated, row.allow_from)
+            except ClocheError as error:
+                lost = Published(row, error=error.message)
+                self._all.setdefault(row.sandbox_id, {})[row.port] = lost
+
     async def close(self) -> None:
         for sandbox_id in list(self._all):
             await self.forget(sandbox_id)

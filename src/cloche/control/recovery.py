@@ -5,37 +5,20 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
-import sqlalchemy as sa
-
-from cloche.control import schema
 from cloche.control.books.owners import Owner
-from cloche.control.ids import new_id
 from cloche.control.networks import Networks, Terms
 from cloche.control.sandbox_rows import SandboxRows
-from cloche.control.states import States
-from cloche.control.store import Row, Store
+from cloche.control.states import MOVED, States
+from cloche.control.store import Row
 from cloche.errors import ClocheError
 from cloche.host.host import Host
 from cloche.host.sandbox import SandboxRecord
 
 _AT_ONCE = 4
-_WAS_RUNNING = ("recovered", "shutdown")
+WAS_RUNNING = ("recovered", "shutdown", MOVED)
 log = logging.getLogger(__name__)
-
-
-async def this_host(store: Store) -> str:
-    """Its id, which is made at the first start."""
-
-    def find_or_add(connection: sa.Connection) -> str:
-        if not (found := connection.scalar(sa.select(schema.hosts.c.id).filter_by(name="local"))):
-            row = {"id": (found := new_id("ho")), "name": "local", "created": time.time()}
-            connection.execute(schema.hosts.insert(), row)
-        return str(found)
-
-    return await store.write(find_or_add)
 
 
 class Recovery:
@@ -62,9 +45,9 @@ class Recovery:
             self._host.regrant(row.id)
             with contextlib.suppress(ClocheError):
                 await self._follow(row, found.get(row.id))
-        rows = await self._rows.on_this_host()
-        asleep = (r for r in rows if r.state != "running" and r.state_reason in _WAS_RUNNING)
-        self._states.tasks.spawn(_for_each([row.id for row in asleep], self._wake))
+        self._rows.remember(*(rows := await self._rows.on_this_host()))
+        asleep = (r for r in rows if r.state != "running" and r.state_reason in WAS_RUNNING)
+        self._states.tasks.spawn(for_each([row.id for row in asleep], self._wake))
         return rows
 
     async def _drop(self, key: str, record: SandboxRecord) -> None:
@@ -92,10 +75,10 @@ class Recovery:
         """The next server wakes them."""
         everyone = self._host.sandboxes.loaded.items()
         running = [key for key, each in everyone if each.record.state == "running"]
-        await _for_each(running, lambda key: self._states.pause(key, "shutdown"))
+        await for_each(running, lambda key: self._states.pause(key, "shutdown"))
 
 
-async def _for_each(keys: Sequence[str], work: Callable[[str], Awaitable[None]]) -> None:
+async def for_each(keys: Sequence[str], work: Callable[[str], Awaitable[None]]) -> None:
     async def worker() -> None:
         for key in waiting:
             try:

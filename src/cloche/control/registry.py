@@ -7,7 +7,7 @@ import contextlib
 import hashlib
 import json
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
@@ -16,13 +16,18 @@ import sqlalchemy as sa
 from cloche.control.access import Caller
 from cloche.control.ids import is_id, new_id
 from cloche.control.lifecycle import ENTERED_FROM
-from cloche.control.store import Row, Store
-from cloche.errors import DiskFullError, InvalidArgumentError, NameTakenError, NotFoundError
+from cloche.control.store import NOT_TAKEN, USUAL, Lock, Row, Store, StoreUnavailableError
+from cloche.errors import (
+    InvalidArgumentError,
+    NameTakenError,
+    NotFoundError,
+    ServerUnavailableError,
+)
 from cloche.system.tasks import Tasks, all_settled
 
 T = TypeVar("T")
 Make = Callable[[list[str]], Awaitable[dict[str, object] | None]]
-_POLL, _RETRY = 0.02, 1
+_POLL, _RETRY, _TRIES = 0.02, 1, 5
 
 
 @dataclass(frozen=True)
@@ -50,12 +55,14 @@ class Request:
 class Registry:
     never_made: ClassVar[dict[str, object]] = {}
     """Values for the row of one that goes because it could not be made."""
+    _at_any_move: ClassVar[dict[str, object]] = {}
+    _lock: ClassVar[Lock] = USUAL
 
     def __init__(
         self, store: Store, kind: Kind, host_id: str, free: Callable[[str], Awaitable[None]]
     ) -> None:
         self._store, self._kind, self._host_id, self._free = store, kind, host_id, free
-        self._table = table = kind.table
+        self.table = table = kind.table
         in_team = sa.select(table).where(table.c.team_id == sa.bindparam("team"))
         self._by_id = in_team.where(table.c.id == sa.bindparam("value"))
         self._by_name = in_team.where(table.c.name == sa.bindparam("value"))
@@ -87,6 +94,11 @@ class Registry:
             raise self._kind.not_found(f"{self._kind.noun} {reference!r} is being deleted")
         return row
 
+    async def find_settled(self, caller: Caller, reference: str) -> Row:
+        """As find_made(), but it gives one that is being deleted too."""
+        row = await self.find(caller, reference)
+        return await self.find_made(caller, row.id) if row.state == "creating" else row
+
     async def made_for(self, request: Request) -> Row | None:
         """What an earlier try of this request has made."""
         while request.key and (
@@ -103,6 +115,33 @@ class Registry:
         """After its row was changed by other means."""
         self._made.pop(row_id, None)
 
+    def remember(self, *rows: Row) -> None:
+        self._made.update((row.id, row) for row in rows if self._is_ours_alone(row))
+
+    def _is_ours_alone(self, row: Row) -> bool:
+        """Whether no other server changes it."""
+        return not self._store.is_shared
+
+    @contextlib.contextmanager
+    def making(self, ids: Sequence[str]) -> Iterator[None]:
+        self._making.update(ids)
+        try:
+            yield
+        finally:
+            self._making.difference_update(ids)
+
+    def is_making(self, row_id: str) -> bool:
+        return row_id in self._making
+
+    async def by_id(self, row_id: str) -> Row | None:
+        """For the server itself: in any team."""
+        return next(iter(await self._store.read(self.table.select().filter_by(id=row_id))), None)
+
+    async def as_last_seen(self, row_id: str) -> Row:
+        if row := self._made.get(row_id) or await self.by_id(row_id):
+            return row
+        raise self._kind.not_found(f"there is no {self._kind.noun} {row_id!r}")
+
     async def once_made(self, row_id: str) -> None:
         while row_id in self._making:
             await asyncio.sleep(_POLL)
@@ -117,8 +156,8 @@ class Registry:
     ) -> tuple[list[Row], str | None]:
         if after and not is_id(after, self._kind.id_prefix):
             raise InvalidArgumentError("the cursor is not from this list")
-        ids = self._table.c.id
-        query = sa.select(self._table).where(self._table.c.team_id == caller.team_id, *conditions)
+        ids = self.table.c.id
+        query = sa.select(self.table).where(self.table.c.team_id == caller.team_id, *conditions)
         # Given a range of ids, SQLite scans it, however few rows the other conditions name.
         query = query.where(ids < after if newest_first else ids > after) if after else query
         rows = await self._store.read(
@@ -128,12 +167,12 @@ class Registry:
 
     async def all(self, caller: Caller) -> list[Row]:
         """The team's, the oldest first."""
-        query = sa.select(self._table).filter_by(team_id=caller.team_id)
-        return await self._store.read(query.order_by(self._table.c.id))
+        query = sa.select(self.table).filter_by(team_id=caller.team_id)
+        return await self._store.read(query.order_by(self.table.c.id))
 
     async def on_this_host(self) -> list[Row]:
         return await self._store.read(
-            sa.select(self._table).where(self._table.c.host_id == self._host_id)
+            sa.select(self.table).where(self.table.c.host_id == self._host_id)
         )
 
     async def sweep(self) -> list[Row]:
@@ -167,23 +206,40 @@ class Registry:
         if is_id(str(values.get("name")), self._kind.id_prefix):
             raise InvalidArgumentError(f"the name {values['name']!r} has the form of an id")
         ids = sorted(new_id(self._kind.id_prefix) for _ in range(count))
-        while earlier := await self._write(lambda c: self._claim(c, request, values, ids)):
-            if all(row.state not in ("creating", "deleting") for row in earlier):
-                return earlier
-            await asyncio.sleep(_POLL)
-        self._making.update(ids)
-        request.caller.touch(*ids)
-        try:
-            await self.admit(request.caller)
-            more = (await make(ids) if make else None) or {}
-            rows = await self.move(ids, self._kind.made_state, False, **more)
-        except BaseException:
-            await asyncio.shield(all_settled(self._remove(each, self.never_made) for each in ids))
-            raise
-        finally:
-            self._making.difference_update(ids)
-        self._made.update((row.id, row) for row in rows)
+        with self.making(ids):
+            while earlier := await self._claimed(request, values, ids):
+                if all(row.state not in ("creating", "deleting") for row in earlier):
+                    return earlier
+                await asyncio.sleep(_POLL)
+            request.caller.touch(*ids)
+            try:
+                await self.admit(request.caller)
+                more = (await make(ids) if make else None) or {}
+                if len(rows := await self.move(ids, self._kind.made_state, False, **more)) < count:
+                    message = f"the {self._kind.noun}'s host was lost while it was being made"
+                    raise ServerUnavailableError(message, "Try again.")
+            except BaseException:
+                await asyncio.shield(all_settled(self._remove(it, self.never_made) for it in ids))
+                raise
+        self.remember(*rows)
         return rows
+
+    async def _claimed(
+        self, request: Request, values: dict[str, object], ids: list[str]
+    ) -> list[Row]:
+        """If another server takes the name or the key at the same instant, the next try says so."""
+        for _ in range(_TRIES):
+            try:
+                return await self._write(lambda c: self._claim(c, request, values, ids))
+            except sa.exc.IntegrityError:
+                continue
+            except StoreUnavailableError:
+                for each in ids:
+                    self.tasks.spawn(self._remove_row_later(each, self.never_made))
+                raise
+        raise ServerUnavailableError(
+            f"the {self._kind.noun}'s name or team is changing", "Try again."
+        )
 
     def _claim(
         self, connection: sa.Connection, request: Request, values: dict[str, object], ids: list[str]
@@ -201,7 +257,7 @@ class Registry:
         shared["key_id"] = request.caller.key_id
         shared |= {"state": "creating", "request_key": request.key, "request_hash": digest}
         fresh = [shared | {"id": each, "request_index": index} for index, each in enumerate(ids)]
-        connection.execute(self._table.insert(), fresh)
+        connection.execute(self.table.insert(), fresh)
         self._on_new_state(connection, fresh)
         return []
 
@@ -209,24 +265,26 @@ class Registry:
         self, ids: Sequence[str], state: str, durable: bool, /, **values: object
     ) -> list[Row]:
         """Returns the rows that moved. Those whose state does not allow it are left as they are."""
-        columns = self._table.c
-        allowed = columns.state.in_(ENTERED_FROM[self._table.name][state])
-        change = (
-            self._table.update().where(columns.id.in_(ids), allowed).values(state=state, **values)
-        )
+        columns = self.table.c
+        allowed: sa.ColumnElement[bool] = columns.state.in_(ENTERED_FROM[self.table.name][state])
+        if state != "deleting":
+            # Or a host that was cut off could speak for what has gone on elsewhere.
+            allowed &= (columns.host_id == self._host_id) | (columns.state == "creating")
+        change = self.table.update().where(columns.id.in_(ids), allowed)
+        change = change.values(state=state, **self._at_any_move | values)
 
         def move(connection: sa.Connection) -> Sequence[Row]:
-            if rows := connection.execute(change.returning(self._table)).all():
+            if rows := connection.execute(change.returning(self.table)).all():
                 self._on_new_state(connection, [row._mapping for row in rows])
             return rows
 
         return self._noted(await self._write(move, durable or None))
 
     async def update(self, row_id: str, durable: bool = True, **values: object) -> list[Row]:
-        change = self._table.update().where(self._table.c.id == row_id).values(values)
+        change = self.table.update().where(self.table.c.id == row_id).values(values)
 
         def update(connection: sa.Connection) -> Sequence[Row]:
-            for row in (rows := connection.execute(change.returning(self._table)).all()):
+            for row in (rows := connection.execute(change.returning(self.table)).all()):
                 self._on_update(connection, row, values)
             return rows
 
@@ -242,23 +300,24 @@ class Registry:
     async def _remove(self, row_id: str, values: Mapping[str, object]) -> None:
         self.forget(row_id)
         # Deleting is how a full disk is mended, so it must not need room first.
-        with contextlib.suppress(DiskFullError):
+        with contextlib.suppress(*NOT_TAKEN):
             await self.move([row_id], "deleting", False, **values)
-        await self._free(row_id)
         try:
+            await self._free(row_id)
             await self._remove_row(row_id, values)
-        except DiskFullError:
+        except NOT_TAKEN:
             self.tasks.spawn(self._remove_row_later(row_id, values))
             raise
 
     async def _remove_row_later(self, row_id: str, values: Mapping[str, object]) -> None:
         while True:
             await asyncio.sleep(_RETRY)
-            with contextlib.suppress(DiskFullError):
+            with contextlib.suppress(*NOT_TAKEN):
+                await self._free(row_id)
                 return await self._remove_row(row_id, values)
 
     async def _remove_row(self, row_id: str, values: Mapping[str, object]) -> None:
-        removal = self._table.delete().where(self._table.c.id == row_id).returning(self._table)
+        removal = self.table.delete().where(self.table.c.id == row_id).returning(self.table)
 
         def remove(connection: sa.Connection) -> None:
             for row in connection.execute(removal).all():
@@ -269,7 +328,7 @@ class Registry:
     async def _write(self, work: Callable[[sa.Connection], T], durable: bool | None = None) -> T:
         try:
             is_durable = self._kind.durable if durable is None else durable
-            return await self._store.write(work, durable=is_durable)
+            return await self._store.write(work, durable=is_durable, lock=self._lock)
         finally:
             self._after_write()
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from cloche.control import schema
 from cloche.control.access import Caller
-from cloche.control.events import Events
+from cloche.control.events import RECORDING, Events
 from cloche.control.registry import Kind, Registry
 from cloche.control.store import Row, Store
 from cloche.errors import SandboxNotFoundError
@@ -20,6 +20,8 @@ _KIND = Kind(_TABLE, "sandbox", "sb", SandboxNotFoundError, "running", durable=F
 
 class SandboxRows(Registry):
     never_made: ClassVar[dict[str, object]] = {"state_reason": "create_failed"}
+    _at_any_move: ClassVar[dict[str, object]] = {"reserved_cpus": None, "reserved_mib": None}
+    _lock = RECORDING
 
     def __init__(
         self,
@@ -31,6 +33,23 @@ class SandboxRows(Registry):
     ) -> None:
         super().__init__(store, _KIND, host_id, free)
         self._events, self._keeps_nothing_of = events, keeps_nothing_of
+
+    def _is_ours_alone(self, row: Row) -> bool:
+        return bool(row.host_id == self._host_id)
+
+    async def reassign(self, *conditions: sa.ColumnElement[bool], **values: object) -> list[Row]:
+        """Whichever host's they are. With a `state`, that is an event."""
+        change = _TABLE.update().where(*conditions).values(values)
+        change = change.values(self._at_any_move) if "state" in values else change
+
+        def write(connection: sa.Connection) -> list[Row]:
+            if (rows := list(connection.execute(change.returning(_TABLE)))) and "state" in values:
+                self._on_new_state(connection, [row._mapping for row in rows])
+            return rows
+
+        for row in (rows := await self._write(write)):
+            self.forget(row.id)
+        return rows
 
     async def _remove(self, row_id: str, values: Mapping[str, object]) -> None:
         keeps_nothing = self._keeps_nothing_of(row_id)

@@ -17,8 +17,9 @@ from cloche.control.lifecycle_options import AutoSnapshots
 from cloche.control.networks import Networks, Terms
 from cloche.control.registry import Kind, Registry, Request
 from cloche.control.store import Row, Store
+from cloche.control.surroundings import Surroundings
 from cloche.control.turns import Turns
-from cloche.errors import ClocheError, SnapshotNotFoundError
+from cloche.errors import SnapshotNotFoundError, SnapshotUnusableError
 from cloche.host import diffs, exports, imports
 from cloche.host.host import Host
 from cloche.host.imaging.library import Made
@@ -46,15 +47,25 @@ class Saving:
         self,
         store: Store,
         host: Host,
-        host_id: str,
+        fleet: Surroundings,
         turns: Turns,
         networks: Networks,
         images: Images,
     ) -> None:
         self._store, self._host, self._turns = store, host, turns
         self._networks, self._images = networks, images
-        self.registry = Registry(store, _KIND, host_id, host.snapshots.delete)
-        self.ages = Deadlines(store, _TABLE, lambda row: self.registry.delete(row.id))
+        self._fleet, self._depot = fleet, fleet.depot
+        self.registry = Registry(store, _KIND, fleet.host_id, self._free)
+        self.ages = Deadlines(
+            store,
+            _TABLE,
+            lambda row: self.registry.delete(row.id),
+            lambda: sa.literal(fleet.is_steward),
+        )
+
+    async def _free(self, key: str) -> None:
+        await self._depot.drop(key)
+        await self._host.snapshots.delete(key)
 
     async def recover(self) -> None:
         await self.registry.sweep()
@@ -79,20 +90,26 @@ class Saving:
         origin = sa.select(boxes.c.snapshot_id).where(boxes.c.id == sandbox_id)
         return list(dict.fromkeys(newest)) or [r[0] for r in await self._store.read(origin) if r[0]]
 
-    async def last_states(self, sandbox: Sandbox) -> list[tuple[Path, Manifest]]:
-        """What it could come back from, the newest first. A rewind has made its own the newest."""
-        rows = await self._of(sandbox.id, _TABLE.c.state == "ready")
-        times = {sandbox.saved: sandbox.record.saved_at} if sandbox.saved else {}
-        found = []
-        for folder, row in [*((f, None) for f in times), *((self._folder(r), r) for r in rows)]:
-            with contextlib.suppress(ClocheError):
-                about = self._host.saves.manifest(folder)
-                about.taken = about.taken or (row.created if row else 0)
-                found.append((folder, about))
-        return sorted(found, key=lambda each: -times.get(each[0], each[1].taken))
+    async def newest_first(self, sandbox_id: str) -> list[tuple[float, Row]]:
+        """Its snapshots, with the times of their states."""
+        rows = await self._of(sandbox_id, _TABLE.c.state == "ready")
+        return sorted([(await self._depot.time_of(it), it) for it in rows], key=lambda it: -it[0])
 
-    def _folder(self, row: Row) -> Path:
-        return self._host.snapshots.folder(row.id)
+    async def last_states(self, sandbox: Sandbox) -> AsyncGenerator[tuple[Path, Manifest]]:
+        """What it could come back from, the newest first. A rewind has made its own the newest."""
+        states: list[tuple[float, Row | None]] = [*await self.newest_first(sandbox.id)]
+        states[:0] = [(sandbox.record.saved_at, None)] if sandbox.saved else []
+        for moment, row in sorted(states, key=lambda each: -each[0]):
+            try:
+                if row:
+                    await self._depot.fetch_saved(row.id)
+                folder = self._host.snapshots.folder(row.id) if row else sandbox.saved
+                assert folder
+                about = self._host.saves.manifest(folder)
+            except SnapshotUnusableError:
+                continue
+            about.taken = about.taken or moment
+            yield folder, about
 
     async def take(self, request: Request, source: Row, memory: bool, **values: object) -> Row:
         async def save(key: str) -> Manifest:
@@ -102,7 +119,10 @@ class Saving:
             return await self._host.snapshot(source.id, self._host.snapshots.folder(key), wish)
 
         async def make(ids: list[str]) -> dict[str, object]:
-            return _columns(await self._turns.take(source.id, lambda: save(ids[0])))
+            await self._depot.check(source.region)
+            manifest = await self._turns.take(source.id, lambda: save(ids[0]))
+            await self._depot.keep_saved(ids[0], source.region)
+            return _columns(manifest)
 
         values |= schema.makeup_of(source) | self._networks.terms_of(source.id).columns()
         values |= {"memory": memory, "sandbox_id": source.id, "size_bytes": 0}
@@ -131,6 +151,7 @@ class Saving:
         self, sandbox_id: str, snapshot: Row, under: str, patch: bool
     ) -> AsyncGenerator[list[diffs.Change]]:
         host, wish = self._host, Wish(False, [snapshot.id], keeps_profile=False)
+        await self._depot.fetch_saved(snapshot.id)
         async with (
             host.snapshots.borrowed(snapshot.id, False) as (_, then),
             host.saves.draft() as work,
@@ -154,6 +175,7 @@ class Saving:
                     yield batch
 
     async def export(self, row: Row, memory: bool) -> AsyncGenerator[bytes]:
+        await self._depot.fetch_saved(row.id)
         async with self._host.snapshots.borrowed(row.id, memory) as (about, folder):
             with self._host.shelf.holding(about.makeup.image) as digest:
                 header = exports.Header.of(about, row.image, memory)
@@ -163,9 +185,16 @@ class Saving:
                         yield piece
 
     async def take_in(
-        self, caller: Caller, upload: str, name: str | None, memory: bool, key: str | None
+        self,
+        caller: Caller,
+        upload: str,
+        name: str | None,
+        memory: bool,
+        key: str | None,
+        region: str | None,
     ) -> Row:
         """The copy has the default policy and no secrets, whatever its source had."""
+        self._fleet.check_region(region, is_here=True)
         host, request = self._host, Request(caller, key, [upload, name, memory])
         if earlier := await self.registry.made_for(request):
             return earlier
@@ -179,7 +208,8 @@ class Saving:
                 sealed = await host.saves.seal(found.folder, host.snapshots.folder(ids[0]), about)
                 if await found.keep_image():
                     await self._images.name(caller, None, "archive", Made(digest, f"root:{digest}"))
-                return _columns(sealed)
+                await self._depot.keep_saved(ids[0], region)
+                return _columns(sealed) | {"region": region}
 
             values = _columns(about) | Terms(Policy.parse(PACKAGES), ()).columns()
             values |= {"name": name, "image": found.header.image, "image_digest": digest}

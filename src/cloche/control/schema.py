@@ -59,6 +59,7 @@ def _resource() -> list[sa.schema.SchemaItem]:
         sa.Column("network", sa.JSON, nullable=False, server_default='"none"'),
         sa.Column("secrets", sa.JSON, nullable=False, server_default="[]"),
         sa.Column("injections", sa.LargeBinary),
+        sa.Column("region", sa.String),
     ]
 
 
@@ -87,8 +88,17 @@ teams = sa.Table(
     sa.Column("request_key", sa.String),
 )
 
+NOWHERE = "nowhere"
+"""The host of what is in a fleet's bucket alone."""
+# Only a fleet's servers have more than a name. `seen` is by the database's clock.
 hosts = sa.Table(
-    "hosts", metadata, *_named(), sa.Column("name", sa.String, nullable=False, unique=True)
+    "hosts",
+    metadata,
+    *_named(),
+    sa.Column("name", sa.String, nullable=False, unique=True),
+    *(sa.Column(name, sa.String) for name in ("role", "state", "lease", "drained_by")),
+    *(sa.Column(name, sa.Double) for name in ("seen", "excused")),
+    sa.Column("report", sa.JSON),
 )
 
 api_keys = sa.Table(
@@ -125,6 +135,11 @@ sandboxes = sa.Table(
     sa.Column("idle_timeout", sa.Double),
     sa.Column("auto_snapshots", sa.JSON),
     sa.Column("volumes", sa.JSON, nullable=False, server_default="{}"),
+    _settings("labels"),
+    # Whether what it rests in is in a fleet's bucket, and the size that it is about to run with.
+    sa.Column("is_stored", sa.Boolean, nullable=False, server_default=sa.false()),
+    *(sa.Column(name, sa.Integer) for name in ("reserved_cpus", "reserved_mib")),
+    sa.Index(None, "host_id"),
     sa.Index(None, "team_id", "id"),
     sa.Index(None, "team_id", "state", "id"),
 )
@@ -152,7 +167,11 @@ snapshots = sa.Table(
 )
 
 volumes = sa.Table(
-    "volumes", metadata, *_claimed(), sa.Column("size_mib", sa.Integer, nullable=False)
+    "volumes",
+    metadata,
+    *_claimed(),
+    sa.Column("size_mib", sa.Integer, nullable=False),
+    sa.Column("region", sa.String),
 )
 
 attachments = sa.Table(
@@ -345,8 +364,47 @@ audit = sa.Table(
     ),
 )
 
+changes = sa.Table(
+    "changes",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("time", sa.Double, nullable=False),
+    *(sa.Column(name, sa.String, nullable=False) for name in ("topic", "key")),
+)
+
+# A folder in a fleet's bucket. Of an owner's that are whole, the newest counts.
+holdings = sa.Table(
+    "holdings",
+    metadata,
+    *_named(),
+    sa.Column("owner", sa.String, nullable=False, index=True),
+    sa.Column("host_id", sa.String, nullable=False),
+    sa.Column("region", sa.String),
+    sa.Column("is_whole", sa.Boolean, nullable=False),
+    sa.Column("size_bytes", sa.BigInteger, nullable=False),
+    *(sa.Column(name, sa.JSON, nullable=False) for name in ("files", "about")),
+)
+
+objects = sa.Table(
+    "objects",
+    metadata,
+    *_named(),
+    sa.Column("region", sa.String),
+    sa.Column("checksum", sa.String, nullable=False, index=True),
+    sa.Column("state", sa.String, nullable=False),
+)
+
+parts = sa.Table(
+    "parts",
+    metadata,
+    sa.Column(
+        "holding_id", sa.String, sa.ForeignKey("holdings.id", ondelete="CASCADE"), primary_key=True
+    ),
+    sa.Column("object_id", sa.String, sa.ForeignKey("objects.id"), primary_key=True, index=True),
+)
+
 
 def makeup_of(row: sa.Row[Any]) -> dict[str, object]:
     """The columns that a fork, a snapshot or a template takes from its source."""
     names = ("engine", "image", "image_digest", "cpus", "memory_mib", "disk_mib", "init", "nested")
-    return {name: getattr(row, name) for name in names}
+    return {name: getattr(row, name) for name in (*names, "region")}

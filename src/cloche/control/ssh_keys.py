@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 from collections.abc import Callable
 
@@ -21,9 +20,13 @@ class SshKeys:
         self._store, self._sandboxes = store, sandboxes
         self.registry = Registry(store, _KIND, host_id, self._free)
         self.on_removed: Callable[[str], None] = lambda key_id: None
-        self._adding = asyncio.Lock()
+        store.changes.on("ssh key", self._heard_of)
 
     async def _free(self, key_id: str) -> None:
+        self.on_removed(key_id)
+        await self._store.changes.tell("ssh key", key_id)
+
+    async def _heard_of(self, key_id: str) -> None:
         self.on_removed(key_id)
 
     async def add(
@@ -31,7 +34,7 @@ class SshKeys:
     ) -> Row:
         request = Request(caller, key, [name, fingerprint])
         values: dict[str, object] = {"name": name, "public_key": public_key}
-        async with self._adding:
+        async with self._store.turn("ssh keys"):
             if made := await self.registry.made_for(request):
                 return made
             if row := await self.with_fingerprint(fingerprint):

@@ -15,12 +15,14 @@ from cloche.control.access import Caller
 from cloche.control.lifecycle_options import ResumeOptions
 from cloche.control.sandbox_rows import SandboxRows
 from cloche.control.saving import Saving
-from cloche.control.store import Row
+from cloche.control.store import NOT_TAKEN, Row
+from cloche.control.surroundings import Surroundings
 from cloche.control.teams.quotas import Quotas
 from cloche.control.turns import Turns
 from cloche.control.volumes import Volumes
 from cloche.engines.interface import Size
 from cloche.errors import (
+    CapacityError,
     ClocheError,
     DiskFullError,
     InvalidArgumentError,
@@ -36,7 +38,7 @@ from cloche.system import tracing
 from cloche.system.tasks import Tasks
 
 T = TypeVar("T")
-_RETRY = 1
+MOVED, _RETRY = "moved", 1
 # How long such a pause spends on the copy of the files, which a guest can make last for an hour.
 _OTHERS_WAIT, _WHILE_OTHERS_WAIT = ("memory_pressure", "shutdown", "spend_limit"), 20
 log = logging.getLogger(__name__)
@@ -53,8 +55,9 @@ class States:
         saving: Saving,
         volumes: Volumes,
         quotas: Quotas,
+        fleet: Surroundings,
     ) -> None:
-        self._quotas = quotas
+        self._quotas, self._fleet, self._depot = quotas, fleet, fleet.depot
         self._host, self._rows, self._turns = host, rows, turns
         self._saving, self._volumes = saving, volumes
         self.on_change: Callable[[Row], None] = lambda row: None
@@ -67,12 +70,13 @@ class States:
         values |= vars(makeup.size) | makeup.model_dump(include={"engine", "isolation", "init"})
         values |= {"end_reason": record.end_reason, "end_detail": record.end_detail}
         values |= {"state_reason": record.why or "created"}
+        values |= {"is_stored": bool(record.resting) and self._depot.is_kept(key, record)}
         for row in await self._rows.move([key], record.state, bool(record.resting), **values):
             self.on_change(row)
 
     @contextlib.asynccontextmanager
     async def _followed(self, sandbox: Sandbox, **values: object) -> AsyncIterator[None]:
-        """However the block ends. What has happened has happened, even if the store is full."""
+        """However the block ends. What has happened has happened, whatever the store says."""
         before = _facts(sandbox.record)
         try:
             yield
@@ -80,7 +84,7 @@ class States:
             try:
                 if _facts(sandbox.record) != before:
                     await self.follow(sandbox.id, sandbox.record, **values)
-            except DiskFullError:
+            except NOT_TAKEN:
                 self.tasks.spawn(self._follow_later(sandbox, values))
 
     async def _follow_later(self, sandbox: Sandbox, values: dict[str, object]) -> None:
@@ -117,8 +121,15 @@ class States:
     async def awake(self, key: str, reason: str = "woken") -> Sandbox:
         """Those who ask at once share one wake."""
         while not (sandbox := self._host.sandbox(key)).is_awake:
-            await self._change(key, partial(self._wake, reason=reason))
+            await self._change_or_move(key, partial(self._wake, reason=reason))
         return sandbox
+
+    async def _change_or_move(self, key: str, wake: Callable[[Sandbox], Awaitable[None]]) -> None:
+        try:
+            await self._change(key, wake)
+        except CapacityError:
+            await self._fleet.wake_elsewhere(key)
+            raise
 
     async def _wake(self, sandbox: Sandbox, reason: str, makeup: Makeup | None = None) -> None:
         if resting := sandbox.record.resting:
@@ -159,7 +170,7 @@ class States:
         if self._host.sandbox(key).record.end_reason and not await self.bring_back(key):
             hint = "It has no snapshot, and was never paused or stopped. Create another sandbox."
             raise WrongStateError(self._host.sandbox(key).why_ended().message, hint)
-        await self._change(key, resume)
+        await self._change_or_move(key, resume)
 
     async def bring_back(self, key: str) -> bool:
         """Leaves one that has ended at rest in its last saved state, if it has any."""
@@ -168,7 +179,7 @@ class States:
             if not (sandbox := self._host.sandbox(key)).record.end_reason:
                 return True
             go_back = self._host.resting.go_back
-            for folder, about in await self._saving.last_states(sandbox):
+            async for folder, about in self._saving.last_states(sandbox):
                 for memory in (True, False) if about.has_files else (True,):
                     with contextlib.suppress(SnapshotUnusableError):
                         async with self._followed(sandbox, recovered_from=about.taken):
@@ -194,12 +205,15 @@ class States:
 
     async def _rest(self, sandbox: Sandbox, reason: str, stop: bool, quiet_for: float = 0) -> None:
         """It is paused first, so that it can go on as it was if the rest fails."""
+        others_wait = reason in _OTHERS_WAIT
         if was_running := not sandbox.record.resting:
+            if not others_wait:
+                await self._depot.check((await self._rows.as_last_seen(sandbox.id)).region)
             earlier = await self._saving.earlier(sandbox.id)
             # Nothing is awaited between this look and the moment from which requests wait.
             if quiet_for and sandbox.quiet_for() < quiet_for:
                 return
-            patience = _WHILE_OTHERS_WAIT if reason in _OTHERS_WAIT else None
+            patience = _WHILE_OTHERS_WAIT if others_wait else None
             with tracing.span("pause"):
                 has_files = await self._host.resting.pause(sandbox, reason, earlier, patience, stop)
             if patience and not has_files:
@@ -210,10 +224,27 @@ class States:
             await self._volumes.hand_back(sandbox.id)
             if stop and sandbox.record.resting == "paused":
                 await self._host.resting.stop(sandbox, reason)
+            if not others_wait:
+                await self._depot.keep_sandbox(sandbox)
         except ClocheError:
             with contextlib.suppress(ClocheError):
-                await self._wake(sandbox, "woken") if was_running else None
+                if was_running:
+                    await self._wake(sandbox, "woken")
             raise
+
+    async def leave(self, key: str, then: Callable[[], Awaitable[None]]) -> None:
+        """`then` has the turn in which it has been put to rest and kept."""
+
+        async def in_turn() -> None:
+            async with self._followed(sandbox := self._host.sandbox(key)):
+                if not sandbox.record.end_reason:
+                    await self._rest(sandbox, MOVED, stop=False)
+                await self._depot.keep_sandbox(sandbox)
+            if sandbox.record.state != (await self._rows.as_last_seen(key)).state:
+                await self.follow(key, sandbox.record)
+            await then()
+
+        await self._turns.take(key, in_turn)
 
     async def sync_volumes(self, key: str) -> None:
         """From a saved state of the whole sandbox, which no recovery can then be older than."""
@@ -238,6 +269,7 @@ class States:
 
     async def rewind(self, key: str, snapshot: Row, memory: bool, request_key: str | None) -> None:
         async def rewind(sandbox: Sandbox) -> None:
+            await self._depot.fetch_saved(snapshot.id)
             if not request_key or request_key != sandbox.record.request_key:
                 had, then = sandbox.record.makeup, self._host.snapshots.manifest(snapshot.id).makeup
                 _check_alike(had, then, memory)
@@ -253,6 +285,7 @@ class States:
             # It has gone back all the same, and the next sync hands them over.
             with contextlib.suppress(DiskFullError):
                 await self._volumes.hand_back(key)
+            await self._depot.keep_sandbox(sandbox)
 
         await self._change(key, rewind)
 
@@ -260,10 +293,12 @@ class States:
         self, what: str, ids: Sequence[str], size: Size, work: Callable[[], Awaitable[T]]
     ) -> T:
         """For all work that makes sandboxes run."""
-        with tracing.span(what), self._quotas.starting(ids, size):
-            return await self._with_memory(work)
+        self._fleet.check_may_run()
+        with tracing.span(what):
+            async with self._quotas.starting(ids, size):
+                return await self.with_memory(work)
 
-    async def _with_memory(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def with_memory(self, work: Callable[[], Awaitable[T]]) -> T:
         """Idle sandboxes are put to sleep, the idlest first, until there is memory for it."""
         settings, tried = self._host.config.lifecycle, set[str]()
         while True:

@@ -2,97 +2,127 @@
 
 from __future__ import annotations
 
+import abc
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
+from sqlalchemy.dialects import postgresql, sqlite
 
-from cloche.errors import ClocheError, DiskFullError
+from cloche.control.changes import Changes
+from cloche.errors import DiskFullError, ServerUnavailableError, UnsupportedError
 
 T = TypeVar("T")
 Row = sa.Row[Any]
 
 
-class Store:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+class OutageError(ServerUnavailableError):
+    """Its cause names the operator's addresses, so it is for the log and not for a caller."""
+
+    default_hint = "Try again. Sandboxes that run go on."
+
+    def __init__(self, message: str, cause: str) -> None:
+        super().__init__(message)
+        self._cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.message}: {self._cause}"
+
+
+class StoreUnavailableError(OutageError):
+    """Of a write, it is not known whether it was made."""
+
+
+NOT_TAKEN = (DiskFullError, StoreUnavailableError)
+"""The store may take the write later."""
+
+
+@dataclass(frozen=True)
+class Lock:
+    """Writes that hold one take turns, unless both share it. SQLite's all take turns anyway."""
+
+    name: str
+    is_shared: bool = False
+
+
+USUAL = Lock("usual")
+
+
+class Store(abc.ABC):
+    is_shared: bool
+    """Whether other servers can write to it."""
+
+    def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="store")
         self._connection: sa.Connection | None = None
+        self._turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
+        self.changes = Changes(self)
 
+    @abc.abstractmethod
     async def open(self) -> None:
         """Brings the tables up to date, in one transaction."""
-        try:
-            await self.write(_migrate, durable=True)
-        except CommandError:
-            raise ClocheError(f"{self._path} is from a newer Cloche", "Upgrade Cloche.") from None
-        except sa.exc.DatabaseError as error:
-            raise ClocheError(f"{self._path}: {error.orig}", "Put it back from a backup.") from None
+
+    @abc.abstractmethod
+    def _run(self, work: Callable[[sa.Connection], T]) -> T:
+        """In the thread, as is the next."""
+
+    @abc.abstractmethod
+    def _transact(self, work: Callable[[sa.Connection], T], durable: bool, lock: Lock | None) -> T:
+        pass
 
     async def close(self) -> None:
-        if connection := self._connection:
-            await self._in_thread(connection.close)
-            await self._in_thread(connection.engine.dispose)
+        await self._in_thread(self._disconnect)
         self._thread.shutdown()
 
+    def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.invalidate() if self.is_shared else connection.close()
+            connection.engine.dispose()
+
     async def read(self, query: sa.Select[Any], **values: object) -> list[Row]:
-        return await self._in_thread(lambda: list(self._connect().execute(query, values)))
+        return await self._in_thread(lambda: self._run(lambda c: list(c.execute(query, values))))
 
-    async def write(self, work: Callable[[sa.Connection], T], *, durable: bool = False) -> T:
-        """Any commit survives the death of the server. A `durable` one survives a power cut."""
+    async def write(
+        self,
+        work: Callable[[sa.Connection], T],
+        *,
+        durable: bool = False,
+        lock: Lock | None = USUAL,
+    ) -> T:
+        """Any commit survives the death of the server. A `durable` one survives a power cut.
 
-        def transaction() -> T:
-            connection = self._connect()
-            connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            try:
-                result = work(connection)
-                connection.commit()
-            except BaseException:
-                connection.rollback()
-                raise
-            return result
+        The work may be run again, if nothing came of it.
+        """
+        return await self._in_thread(lambda: self._transact(work, durable, lock))
 
-        return await self._in_thread(transaction)
+    def lane(self, name: str) -> Store:
+        """The same database, for work that others must not wait behind, or the reverse."""
+        return self
+
+    @contextlib.asynccontextmanager
+    async def turn(self, name: str) -> AsyncIterator[None]:
+        """For a decision that rests on what servers hold in memory. No two are in the block."""
+        async with self._turns[name]:
+            yield
 
     async def copy_to(self, path: Path) -> None:
-        await self._in_thread(
-            lambda: self._connect().exec_driver_sql("VACUUM INTO ?", (str(path),))
-        )
+        hint = "Use pg_dump, and copy the saved files. docs/fleet-operations.md says how."
+        raise UnsupportedError("a store in PostgreSQL is not backed up by Cloche", hint)
 
-    async def forget_the_deleted(self) -> None:
-        """Deleted rows are overwritten in the database, but linger in its write-ahead log."""
-        pragma = "PRAGMA wal_checkpoint(TRUNCATE)"
-        await self._in_thread(lambda: self._connect().exec_driver_sql(pragma).all())
+    async def forget_the_deleted(self) -> None:  # noqa: B027
+        """As far as the database lets a client."""
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
-        except sa.exc.OperationalError as error:
-            if "disk is full" in str(error.orig):
-                raise DiskFullError("the host's disk is full") from error
-            raise
-
-    def _connect(self) -> sa.Connection:
-        if self._connection is None:
-            self._path.touch(mode=0o600)
-            url = sa.URL.create("sqlite", database=str(self._path))
-            # sqlite3's own transaction handling would leave DDL outside transactions.
-            engine = sa.create_engine(url, connect_args={"isolation_level": None, "timeout": 30})
-            self._connection = engine.connect()
-            self._connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-            self._connection.exec_driver_sql("PRAGMA foreign_keys=ON")
-            self._connection.exec_driver_sql("PRAGMA secure_delete=ON")
-        return self._connection
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
 
-def _migrate(connection: sa.Connection) -> None:
-    config = Config(attributes={"connection": connection})
-    folder = str(Path(__file__).with_name("migrations"))
-    config.set_main_option("script_location", folder.replace("%", "%%"))
-    command.upgrade(config, "head")
+def insert_of(connection: sa.Connection) -> Any:
+    """The database's own, which has on_conflict_do_update()."""
+    return sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert

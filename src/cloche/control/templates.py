@@ -20,6 +20,7 @@ from cloche.control.networks import Terms
 from cloche.control.options import Command, MachineOptions, SandboxOptions
 from cloche.control.registry import Kind, Make, Registry, Request
 from cloche.control.store import Row, Store
+from cloche.control.surroundings import Surroundings
 from cloche.engines.interface import Size
 from cloche.errors import InvalidArgumentError, LimitError, NameTakenError, TemplateNotFoundError
 from cloche.host.entrypoints import IN_THE_BACKGROUND, through_entrypoint
@@ -44,15 +45,26 @@ def _hash(code: str) -> str:
 class Templates:
     check_pool: Callable[[Caller, list[Size]], None]
 
-    def __init__(self, store: Store, host: Host, host_id: str, borrow: Borrow) -> None:
+    def __init__(self, store: Store, host: Host, fleet: Surroundings, borrow: Borrow) -> None:
         self._store, self._host, self._borrow = store, host, borrow
-        self.registry = Registry(store, _KIND, host_id, self._free)
+        self._fleet, self._depot = fleet, fleet.depot
+        self.registry = Registry(store, _KIND, fleet.host_id, self._free)
 
     async def recover(self) -> None:
         for row in await self.registry.sweep():
-            await self._host.pools.keep_saved(row.id, row.pool_size)
+            await self.keep_pool(row)
+
+    async def keep_pool(self, row: Row) -> None:
+        """It is on the host that the row names."""
+        size = row.pool_size if row.host_id == self._fleet.host_id else 0
+        if size != self._host.pools.saved_sizes().get(row.id, 0):
+            await self._host.pools.keep_saved(row.id, size)
+
+    def pool_ready(self, row: Row) -> int:
+        return self._host.pools.ready_from(row.id) or self._fleet.pool_ready(row)
 
     async def _free(self, key: str) -> None:
+        await self._depot.drop(key)
         await self._host.pools.keep_saved(key, 0)
         await self._host.snapshots.delete(key)
 
@@ -106,6 +118,7 @@ class Templates:
             async def save(ids: list[str]) -> dict[str, object]:
                 folder = self._host.snapshots.folder(ids[0])
                 saved = await self._host.snapshot(source.id, folder, Wish(is_packed=False))
+                await self._depot.keep_saved(ids[0], source.region)
                 return {"size_bytes": saved.size_bytes}
 
             values = schema.makeup_of(source) | Terms.of(source).columns()
@@ -146,7 +159,7 @@ class Templates:
         if row.version == version:
             if last and last.pool_size and pool_size is None:
                 await self._resize(last, 0)
-            await self._host.pools.keep_saved(row.id, size)
+            await self.keep_pool(row)
         return row
 
     async def resize(self, caller: Caller, reference: str, pool_size: int) -> Row:
@@ -165,8 +178,9 @@ class Templates:
             self.check_pool(caller, [*pooled, *[machine] * count])
 
     async def _resize(self, row: Row, pool_size: int) -> None:
-        await self.registry.update(row.id, pool_size=pool_size)
-        await self._host.pools.keep_saved(row.id, pool_size)
+        for changed in await self.registry.update(row.id, pool_size=pool_size):
+            await self.keep_pool(changed)
+        await self._store.changes.tell("template", row.id)
 
     async def delete(self, caller: Caller, reference: str) -> None:
         """A name alone stands for every version."""
@@ -193,7 +207,9 @@ class Templates:
         (source,) = found
 
         async def copy(ids: list[str]) -> None:
+            await self._depot.fetch_saved(source.id)
             await self._host.snapshots.copy(source.id, ids[0])
+            await self._depot.keep_saved(ids[0], source.region)
 
         values = schema.makeup_of(source) | Terms(Policy.parse(PACKAGES), ()).columns()
         values |= {"start": source.start, "size_bytes": source.size_bytes}

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import hmac
 import json
 import logging
 import secrets
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from pydantic import BaseModel
 
 from cloche.control import schema
 from cloche.control.access import Caller
@@ -23,9 +24,11 @@ from cloche.control.secret_options import SecretOptions
 from cloche.control.store import Row, Store
 from cloche.errors import ConfigError, LimitError, SecretNotFoundError
 from cloche.network.secrets.credential import Credential
+from cloche.network.secrets.oauth import Token
 from cloche.network.secrets.usage import Usage
 from cloche.system.storage import Record, read_or_make_record
 
+T = TypeVar("T")
 MAX_SECRETS = 1000
 _FORMAT, _NONCE_BYTES = b"\1", 12
 _TABLE = schema.secrets
@@ -34,6 +37,23 @@ log = logging.getLogger(__name__)
 
 class KeyRecord(Record):
     key: str
+
+
+class _Plain(BaseModel):
+    values: list[str]
+    client_secret: str | None
+    tokens: dict[int, Token] = {}
+
+
+class _Keeper:
+    def __init__(self, vault: Vault, row: Row) -> None:
+        self._vault, self._row = vault, row
+
+    def turn(self) -> contextlib.AbstractAsyncContextManager[Credential | None]:
+        return self._vault.turn_to_renew(self._row)
+
+    async def store(self, renewed: Credential) -> None:
+        await self._vault.store_renewed(self._row, renewed)
 
 
 def _bound_to(team_id: str, name: str, usage: dict[str, Any]) -> bytes:
@@ -50,22 +70,50 @@ class Vault:
         self._signing_key = hmac.digest(bytes.fromhex(record.key), b"signing", "sha256")
         self._cipher = AESGCM(bytes.fromhex(record.key))
         self._live: dict[tuple[str, str], Credential] = {}
+        self._loaded: dict[tuple[str, str], object] = {}
+        """The sealed value that each of those came from."""
         self._too_new: set[tuple[str, str]] = set()
         self.on_change: Callable[[str, str], None] = lambda team_id, name: None
 
     async def open(self) -> None:
         for row in await self._store.read(sa.select(_TABLE)):
-            if row.sealed[:1] > _FORMAT:
-                self._too_new.add((row.team_id, row.name))
-                continue
-            try:
-                plain = self.unseal(row.sealed, _bound_to(row.team_id, row.name, row.usage))
-            except ConfigError:
-                log.error("the secret %s does not open with %s", row.name, self._key_file)
-                continue
-            self._take_up(
-                row.team_id, row.name, Usage.model_validate(row.usage), **json.loads(plain)
-            )
+            self._load(row)
+        self._store.changes.on("secret", self._reload)
+
+    def _load(self, row: Row) -> None:
+        if row.sealed[:1] > _FORMAT:
+            return self._too_new.add((row.team_id, row.name))
+        try:
+            plain = self.unseal(row.sealed, _bound_to(row.team_id, row.name, row.usage))
+        except ConfigError:
+            return log.error("the secret %s does not open with %s", row.name, self._key_file)
+        usage, found = Usage.model_validate(row.usage), _Plain.model_validate_json(plain)
+        self._loaded[row.team_id, row.name] = row.sealed
+        self._live[row.team_id, row.name] = Credential(
+            row.name, usage, found.values, found.client_secret, _Keeper(self, row), found.tokens
+        )
+        return self.on_change(row.team_id, row.name)
+
+    async def _reload(self, key: str) -> None:
+        team_id, _, name = key.partition(" ")
+        rows = await self._store.read(sa.select(_TABLE).where(_named(team_id, name)))
+        if not (rows and rows[0].sealed == self._loaded.get((team_id, name))):
+            self._drop(team_id, name)
+            if rows:
+                self._load(rows[0])
+
+    def _drop(self, team_id: str, name: str) -> None:
+        self._loaded.pop((team_id, name), None)
+        if old := self._live.pop((team_id, name), None):
+            old.is_replaced = True
+        self.on_change(team_id, name)
+
+    async def _write(self, team_id: str, name: str, work: Callable[[sa.Connection], T]) -> T:
+        def write(connection: sa.Connection) -> T:
+            self._store.changes.note(connection, "secret", f"{team_id} {name}")
+            return work(connection)
+
+        return await self._store.write(write, durable=True)
 
     def sign(self, data: bytes) -> str:
         return hmac.digest(self._signing_key, data, "sha256").hex()
@@ -87,13 +135,6 @@ class Vault:
     async def close(self) -> None:
         for each in self._live.values():
             await each.tasks.drain(10)
-
-    def _take_up(
-        self, team_id: str, name: str, usage: Usage, values: list[str], client_secret: str | None
-    ) -> None:
-        on_renewed = partial(self._store_renewed, team_id)
-        self._live[team_id, name] = Credential(name, usage, values, client_secret, on_renewed)
-        self.on_change(team_id, name)
 
     def credentials(self, team_id: str, names: Sequence[str]) -> list[Credential]:
         """Those that there are."""
@@ -133,7 +174,8 @@ class Vault:
                 raise options.needs_hosts()
             usage, client_secret = old.usage, client_secret or old.client_secret
         options.check_values(usage)
-        fields = self._sealed(team, name, usage, options.values, client_secret) | {"updated": now}
+        held = _Plain(values=options.values, client_secret=client_secret)
+        fields = self._sealed(team, name, usage, held) | {"updated": now}
 
         def put(connection: sa.Connection) -> Row:
             change = _TABLE.update().where(_named(team, name)).values(fields).returning(_TABLE)
@@ -149,36 +191,40 @@ class Vault:
         if old:
             old.is_replaced = True
         try:
-            row = await self._store.write(put, durable=True)
+            row = await self._write(team, name, put)
         except BaseException:
             if old:
                 old.is_replaced = False
             raise
-        self._take_up(team, name, usage, options.values, client_secret)
+        self._load(row)
         return row
 
     async def delete(self, caller: Caller, name: str) -> None:
         await self.find(caller, name)
         removal = _TABLE.delete().where(_named(caller.team_id, name))
-        await self._store.write(lambda connection: connection.execute(removal), durable=True)
-        if old := self._live.pop((caller.team_id, name), None):
-            old.is_replaced = True
-        self.on_change(caller.team_id, name)
+        await self._write(caller.team_id, name, lambda connection: connection.execute(removal))
+        self._drop(caller.team_id, name)
 
-    async def _store_renewed(self, team_id: str, secret: Credential) -> None:
-        fields = self._sealed(
-            team_id, secret.name, secret.usage, secret.values, secret.client_secret
+    @contextlib.asynccontextmanager
+    async def turn_to_renew(self, row: Row) -> AsyncIterator[Credential | None]:
+        async with self._store.turn(f"secret {row.id}"):
+            yield self._live.get((row.team_id, row.name))
+
+    async def store_renewed(self, row: Row, secret: Credential) -> None:
+        """With its tokens, for other servers. Not over values that have been set since `row`."""
+        held = _Plain(
+            values=secret.values, client_secret=secret.client_secret, tokens=secret.tokens
         )
-        change = _TABLE.update().where(_named(team_id, secret.name)).values(fields)
-        await self._store.write(lambda connection: connection.execute(change), durable=True)
+        fields = self._sealed(row.team_id, row.name, secret.usage, held)
+        change = _TABLE.update().filter_by(id=row.id, updated=row.updated).values(fields)
+        self._loaded[row.team_id, row.name] = fields["sealed"]
+        await self._write(row.team_id, row.name, lambda connection: connection.execute(change))
 
-    def _sealed(
-        self, team_id: str, name: str, usage: Usage, values: list[str], client_secret: str | None
-    ) -> dict[str, object]:
-        plain = json.dumps({"values": values, "client_secret": client_secret}).encode()
+    def _sealed(self, team_id: str, name: str, usage: Usage, held: _Plain) -> dict[str, object]:
+        plain = held.model_dump_json().encode()
         public = usage.model_dump(exclude_none=True)
         sealed = self.seal(plain, _bound_to(team_id, name, public))
-        return {"usage": public, "value_count": len(values), "sealed": sealed}
+        return {"usage": public, "value_count": len(held.values), "sealed": sealed}
 
 
 def _named(team_id: str, name: str) -> sa.ColumnElement[bool]:

@@ -13,11 +13,13 @@ from cloche.control.access import Caller
 from cloche.control.lifecycle_options import CopyOptions, MountOptions
 from cloche.control.registry import Kind, Registry, Request
 from cloche.control.store import Row, Store
+from cloche.control.surroundings import Surroundings
 from cloche.errors import (
     ForbiddenError,
     InUseError,
     InvalidArgumentError,
     LimitError,
+    UnsupportedError,
     VolumeNotFoundError,
 )
 from cloche.host.host import Host
@@ -53,26 +55,47 @@ def mounts_column(makeup: Makeup, volumes: Mapping[str, Row]) -> dict[str, objec
 
 
 class Volumes:
-    def __init__(self, store: Store, host: Host, host_id: str) -> None:
-        self._store, self._host = store, host
-        self.registry = Registry(store, _KIND, host_id, host.volumes.delete)
+    def __init__(self, store: Store, host: Host, fleet: Surroundings) -> None:
+        self._store, self._host, self._fleet, self._depot = store, host, fleet, fleet.depot
+        self.registry = Registry(store, _KIND, fleet.host_id, self._free)
         self._written: dict[str, dict[str, str]] = defaultdict(dict)
+
+    async def _free(self, key: str) -> None:
+        await self._depot.drop(key)
+        await self._host.volumes.delete(key)
 
     async def recover(self) -> None:
         await self.registry.sweep()
-        for row in await self._store.read(sa.select(_HELD).where(~_HELD.c.read_only)):
+        await self.take_up(_BOXES.c.host_id == self._fleet.host_id)
+
+    async def take_up(self, sandboxes: sa.ColumnElement[bool]) -> None:
+        for row in await self._store.read(_HOLDERS.where(~_HELD.c.read_only, sandboxes)):
             self._written[row.sandbox_id][row.path] = row.volume_id
 
-    async def create(self, caller: Caller, name: str, size_mib: int | None, key: str | None) -> Row:
+    def being_written(self) -> set[str]:
+        return {key for each in self._written.values() for key in each.values()}
+
+    async def create(
+        self,
+        caller: Caller,
+        name: str,
+        size_mib: int | None,
+        key: str | None,
+        region: str | None = None,
+    ) -> Row:
+        self._fleet.check_region(region)
         size = self._host.capacity.size({"disk_mib": size_mib} if size_mib else {}).disk_mib
-        request, values = Request(caller, key, [name, size_mib]), {"name": name, "size_mib": size}
+        request = Request(caller, key, [name, size_mib, *filter(None, [region])])
+        values = {"name": name, "size_mib": size, "region": region}
         return (await self.registry.create(request, values))[0]
 
     async def copy(self, caller: Caller, source: Row, name: str) -> Row:
         async def make(ids: list[str]) -> None:
+            await self._depot.fetch_volume(source.id)
             await self._host.volumes.copy(source.id, ids[0])
+            await self._depot.keep_volume(ids[0])
 
-        values = {"name": name, "size_mib": source.size_mib}
+        values = {"name": name, "size_mib": source.size_mib, "region": source.region}
         return (await self.registry.create(Request(caller, None, None), values, make))[0]
 
     async def resize(self, caller: Caller, reference: str, size_mib: int) -> Row:
@@ -124,6 +147,9 @@ class Volumes:
 
     def check_folder(self, caller: Caller, team: str, read_only: bool) -> None:
         caller.require("volumes:read" if read_only else "volumes:write")
+        if not self._fleet.is_alone:
+            hint = "Use a volume, or upload the files."
+            raise UnsupportedError("a fleet's sandboxes can't mount a folder of the host's", hint)
         if team not in map(str.lower, self._host.config.mounts.teams):
             hint = "The operator can add it to mounts.teams in config.toml."
             raise ForbiddenError(f"the team {team!r} may not mount host folders", hint)
@@ -162,6 +188,8 @@ class Volumes:
             await self._store.write(claim, durable=True)
         for mount in (each for each in mounts if not each.read_only):
             self._written[sandbox_id][mount.path] = wanted.volumes[mount.path].id
+        for row in wanted.volumes.values():
+            await self._depot.fetch_volume(row.id)
 
     def is_writer(self, sandbox_id: str) -> bool:
         return sandbox_id in self._written
@@ -174,9 +202,12 @@ class Volumes:
         if written := self._written.get(sandbox_id):
             sandbox = self._host.sandbox(sandbox_id)
             saved = await self._host.resting.with_files(sandbox)
+            # So that no recovery takes the writer back to before its volumes.
+            await self._depot.keep_sandbox(sandbox)
             for number, mount in sandbox.record.makeup.volumes().items():
                 if mount.path in written:
                     await self._host.volumes.keep(written[mount.path], saved, number)
+                    await self._depot.keep_volume(written[mount.path], sandbox_id)
 
 
 def _listed(held: Sequence[Row]) -> str:

@@ -18,7 +18,7 @@ async def reserved(
 ) -> Release:
     """The room is held as if by a sandbox. What could never fit is refused at once."""
     owner, stand_in = Owner(caller.team_id, caller.key_id), new_id("qu")
-    oversight.quotas.check(owner, [stand_in], size, alone=True)
+    oversight.quotas.check_alone(owner, [size])
 
     def release() -> None:
         oversight.owners.pop(stand_in, None)

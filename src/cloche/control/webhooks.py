@@ -19,6 +19,7 @@ from cloche.control.access import Caller
 from cloche.control.events import Event, Events
 from cloche.control.registry import Kind, Registry, Request
 from cloche.control.store import Row, Store
+from cloche.control.surroundings import Surroundings
 from cloche.control.vault import Vault
 from cloche.errors import ClocheError, InvalidArgumentError, LimitError, WebhookNotFoundError
 from cloche.network.dialer import Dialer
@@ -35,15 +36,25 @@ _DEADLINE, _LONGEST_WAIT = 15, 600
 
 class Webhooks:
     def __init__(
-        self, store: Store, host_id: str, events: Events, vault: Vault, dialer: Dialer
+        self, store: Store, fleet: Surroundings, events: Events, vault: Vault, dialer: Dialer
     ) -> None:
         self._events, self._vault, self._dialer = events, vault, dialer
-        self.registry = Registry(store, _KIND, host_id, self._free)
+        self._store, self._fleet = store, fleet
+        self.registry = Registry(store, _KIND, fleet.host_id, self._free)
         self._senders: dict[str, asyncio.Task[None]] = {}
         self._tasks = Tasks()
 
     async def recover(self) -> None:
-        for row in await self.registry.sweep():
+        await self.registry.sweep()
+        await self.review()
+
+    async def review(self) -> None:
+        """The steward sends them all."""
+        ready = _KIND.table.select().filter_by(state="ready")
+        rows = await self._store.read(ready) if self._fleet.is_steward else []
+        for key in self._senders.keys() - {row.id for row in rows}:
+            await self._free(key)
+        for row in rows:
             self._start(row)
 
     async def create(
@@ -81,7 +92,7 @@ class Webhooks:
         return self._vault.unseal(row.sealed, _bound_to(row.team_id, row.url))
 
     def _start(self, row: Row) -> None:
-        if row.id not in self._senders:
+        if row.id not in self._senders and self._fleet.is_steward:
             self._senders[row.id] = self._tasks.spawn(self._send_all(row))
 
     async def _free(self, key: str) -> None:

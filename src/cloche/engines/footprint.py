@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from cloche.system.cgroups import Cgroup
+from cloche.system.orphans import orphans
 from cloche.system.processes_unsafe import (
     HostProcess,
     birth,
@@ -97,7 +98,7 @@ class Footprint(Generic[R]):
             for process in [self.process] if self.process else self._strays():
                 process.kill()
                 await process.wait()
-                process.reap()
+            orphans.reap()
             await self._remove_cgroup()
             await remove_tree(self.folder)
 

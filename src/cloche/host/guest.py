@@ -28,6 +28,7 @@ ENDINGS = {
     "powered_off": "it powered off, or tried to reboot",
     "protocol_violation": "it sent garbage on its channel",
     "lost": "it ended while no server was running, perhaps at a reboot",
+    "host_lost": "its host was lost",
 }
 _MAX_DETAIL = 4000
 _CLOSE_ENOUGH, _CLOCK_TRIES = 0.05, 4
@@ -37,7 +38,8 @@ _AWAIT_INIT += "systemctl is-system-running --wait"
 
 
 def ended_error(reason: str, detail: str | None = None) -> SandboxEndedError:
-    last_words = f". Its console ended with:\n{detail}\n" if detail else ""
+    has_spoken = detail and reason != "host_lost"
+    last_words = f". Its console ended with:\n{detail}\n" if has_spoken else ""
     message = f"the sandbox has ended: {ENDINGS.get(reason, reason)}{last_words}"
     return SandboxEndedError(message, "Create another sandbox." if reason == "deleted" else None)
 

@@ -63,7 +63,7 @@ class Host:
         self.volumes = Volumes(home.volumes, self.saves)
         self.planner = Planner(self.roster, self.setup, boots, self.snapshots, self.usual.size)
         self.library = Library(home, config.images, self.shelf, self.setup, commons)
-        self.pool_size = config.pool.size
+        self.pool_size = 0 if config.node and config.node.role == "replica" else config.pool.size
         self.pools = Pools(config.pool, self._factory, boots, self.snapshots, self.capacity)
         self._starter = Starter(self.pools, self.saves, commons.furnishing, limits.processes)
         self.resting = Resting(
@@ -158,27 +158,47 @@ class Host:
         await furnish(guest, self.commons.furnishing)
         self.sandbox(key).check_network(self.grant_for(key).policy)
 
-    async def fork(self, parent_id: str, child_ids: Sequence[str]) -> None:
-        """All the children, or none."""
+    async def fork(
+        self,
+        parent_id: str,
+        child_ids: Sequence[str],
+        beside: Callable[[Path, Awaitable[None]], Awaitable[None]] | None = None,
+    ) -> None:
+        """`beside` may use the checkpoint too, once what it is given has ended."""
         parent = self.sandbox(parent_id)
-        makeup, env = parent.record.makeup, parent.record.env
 
         async def save(folder: Path) -> None:
             async with parent.checkpoint(folder):
                 pass
-            self.pools.check_room(len(child_ids), makeup, folder / MEMORY)
+
+        await self.clone(child_ids, parent.record.makeup, parent.record.env, save, beside)
+
+    async def clone(
+        self,
+        ids: Sequence[str],
+        makeup: Makeup,
+        env: Env,
+        fill: Callable[[Path], Awaitable[None]],
+        beside: Callable[[Path, Awaitable[None]], Awaitable[None]] | None = None,
+    ) -> None:
+        """All, or none. `fill` puts their checkpoint in a folder."""
+
+        async def save(folder: Path) -> None:
+            await fill(folder)
+            self.pools.check_room(len(ids), makeup, folder / MEMORY)
 
         async def child(key: str, folder: Path, saved: Awaitable[None]) -> None:
             guest = await self._factory.restore(makeup, folder / MEMORY, saved)
             await self._begin(key, guest, makeup, env, folder / PROCESSES)
 
-        with self.capacity.admit(child_ids, makeup.size):
+        with self.capacity.admit(ids, makeup.size):
             async with (
-                self._all_or_none(child_ids),
+                self._all_or_none(ids),
                 draft_folder(self.home.scratch, self._tasks) as folder,
             ):
                 saved = asyncio.ensure_future(save(folder))
-                await all_settled([saved, *(child(key, folder, saved) for key in child_ids)])
+                others = [beside(folder, saved)] if beside else []
+                await all_settled([saved, *others, *(child(key, folder, saved) for key in ids)])
 
     @contextlib.asynccontextmanager
     async def _all_or_none(self, ids: Sequence[str]) -> AsyncIterator[None]:

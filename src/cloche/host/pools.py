@@ -48,6 +48,9 @@ class Pools:
     def ready_from(self, key: str) -> int:
         return len(self._saved.get(key, ()))
 
+    def saved_sizes(self) -> dict[str, int]:
+        return {key: pool.size for key, pool in self._saved.items()}
+
     def keep_usual(self, makeup: Makeup) -> None:
         if makeup not in self._usual:
             self._usual[makeup] = self._of_boots(makeup)

@@ -57,6 +57,13 @@ class Sandboxes:
             self._folder / key, record, self._output_limit, self._commons, self.on_reading
         )
 
+    def take_in(self, key: str) -> None:
+        """Its folder has come from another host."""
+        self._on_disk.add(key)
+
+    def ids(self) -> set[str]:
+        return self._on_disk | self.loaded.keys()
+
     def __contains__(self, key: str) -> bool:
         return key in self.loaded or key in self._on_disk
 

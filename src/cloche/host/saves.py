@@ -112,13 +112,16 @@ class Saves:
             await storage.remove_tree(target)
             raise
 
-    def manifest(self, folder: Path) -> Manifest:
+    def read_manifest(self, folder: Path) -> Manifest:
         try:
-            manifest = storage.read_record(Manifest, folder / MANIFEST)
+            return storage.read_record(Manifest, folder / MANIFEST)
         except ConfigError as error:
             raise SnapshotUnusableError(error.message, error.hint) from None
         except FileNotFoundError:
             raise SnapshotUnusableError(f"{folder.name} has no {MANIFEST}", _BEYOND_HELP) from None
+
+    def manifest(self, folder: Path) -> Manifest:
+        manifest = self.read_manifest(folder)
         if not self._factory.shelf.path(manifest.makeup.image).exists():
             message = f"the snapshot's image {manifest.makeup.image} is not on this host"
             raise SnapshotUnusableError(message, _BEYOND_HELP)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from cloche.config import Config
@@ -34,12 +34,19 @@ class Need:
 VIEWER, TERMINAL = Need(None, None, viewer=True), Need(None, None, terminal=True)
 
 
+async def _nothing(need: Need) -> None:
+    pass
+
+
 class Setup:
     def __init__(self, assets: Assets, builder: Engine, settings: Callable[[], Config]) -> None:
         self._assets, self._builder, self._settings = assets, builder, settings
         self._work: dict[Need, asyncio.Task[tuple[str, str | None]]] = {}
         self._progress: tuple[str, float | None] = ("Starting", None)
         self._turn = asyncio.Lock()
+        self.borrow: Callable[[Need], Awaitable[None]] = _nothing
+        self.lend: Callable[[Need], Awaitable[None]] = _nothing
+        """A fleet's hosts share what one of them has made."""
         self._tasks = Tasks()
 
     def is_pending(self, need: Need) -> bool:
@@ -74,11 +81,13 @@ class Setup:
         await requirements.check_host()
         # Read anew, because a failure's hint sends people to config.toml.
         settings = self._settings()
+        await self.borrow(need)
         if self.is_pending(need):
             async with self._turn:
                 self._report("Starting", None)
                 async with workshop(self._assets, settings.debian.mirror, self._report) as shop:
                     await self._make(need, shop, settings)
+            await self.lend(need)
         image = self._assets.built(need.recipe) if need.recipe else None
         return await self._build_of(need.engine, settings) if need.engine else "", image
 

@@ -111,6 +111,9 @@ class Snapshots:
             async with self.unpacked.memory_of(folder) as plain:
                 yield manifest, plain
 
+    def is_in_use(self, key: str) -> bool:
+        return bool(self._in_use[key])
+
     async def delete(self, key: str) -> None:
         while self._in_use[key]:
             await asyncio.sleep(0.02)

@@ -60,8 +60,7 @@ class Volumes:
         await self._saves.check(saved, files=True)
         async with self._saves.draft() as draft:
             await in_saving_thread(lambda: self._keep(key, saved / volume_part(number), draft))
-        for old in self._versions(key)[:-1]:
-            await storage.remove_tree(old)
+        await self.drop_the_old(key)
 
     async def copy(self, source: str, key: str) -> None:
         """As its writer last handed it back. The two share their packs."""
@@ -71,13 +70,22 @@ class Volumes:
 
     def _keep(self, key: str, part: Path, draft: Path) -> None:
         storage.link_tree(packed(part), packed(draft / LAYER))
-        checksums, old, latest = checksums_in(draft), self.record(key), self.latest(key)
+        checksums, old = checksums_in(draft), self.record(key)
         if not (old and old.checksums == checksums):
             size = sum((draft / name).stat().st_size for name in checksums)
             record = VolumeRecord(checksums=checksums, stored_bytes=size, updated=time.time())
             (draft / _RECORD).write_text(storage.dump_record(record))
-            storage.publish(draft, self._folder / key / str(int(latest.name) + 1 if latest else 1))
-            storage.flush(self._folder.parent)
+            self.publish(key, draft)
+
+    def publish(self, key: str, draft: Path) -> None:
+        """Slow: for a thread."""
+        number = int(latest.name) + 1 if (latest := self.latest(key)) else 1
+        storage.publish(draft, self._folder / key / str(number))
+        storage.flush(self._folder.parent)
+
+    async def drop_the_old(self, key: str) -> None:
+        for old in self._versions(key)[:-1]:
+            await storage.remove_tree(old)
 
     async def delete(self, key: str) -> None:
         await storage.remove_tree(self._folder / key)

@@ -102,15 +102,19 @@ class Authority:
             context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
         return context
 
-    def issue(self, host: Host) -> str:
+    def issue(self, host: Host, days: int = 30, *, as_a_client_too: bool = False) -> str:
         """A certificate and its key."""
+        uses = [
+            ExtendedKeyUsageOID.SERVER_AUTH,
+            *[ExtendedKeyUsageOID.CLIENT_AUTH] * as_a_client_too,
+        ]
         name = x509.DNSName(host) if isinstance(host, str) else x509.IPAddress(host)
         signer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
         certificate = (
-            _draft(_name(str(host)[-64:]), self._leaf_key, 30, "digital_signature")
+            _draft(_name(str(host)[-64:]), self._leaf_key, days, "digital_signature")
             .issuer_name(self._issuer)
             .add_extension(x509.SubjectAlternativeName([name]), False)
-            .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), False)
+            .add_extension(x509.ExtendedKeyUsage(uses), False)
             .add_extension(signer, False)
             .sign(self._key, hashes.SHA256())
         )

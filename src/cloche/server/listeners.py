@@ -97,6 +97,20 @@ class Listeners:
         async def app(scope: Scope, receive: Receive, send: Send) -> None:
             await self._app({**scope, "on_own_socket": tcp is None}, receive, send)
 
+        self._serve(app, bound, tcp, None)
+
+    def add_for_the_fleet(self, bound: socket.socket, context: ssl.SSLContext) -> None:
+        """The context must ask for a certificate."""
+        from cloche.api.fleet.passing import as_first_received
+
+        async def app(scope: Scope, receive: Receive, send: Send) -> None:
+            await self._app(as_first_received(scope), receive, send)
+
+        self._serve(app, bound, None, context)
+
+    def _serve(
+        self, app: ASGIApp, bound: socket.socket, tcp: Tcp | None, context: ssl.SSLContext | None
+    ) -> None:
         config = uvicorn.Config(
             app,
             http=BoundedProtocol,
@@ -115,6 +129,9 @@ class Listeners:
             ssl_certfile=tcp.certificate if tcp else None,
             ssl_keyfile=tcp.key if tcp else None,
         )
+        if context:
+            config.load()
+            config.ssl = context
         server = _Uvicorn(config)
         self._running[server] = asyncio.create_task(server.serve([bound]))
 

@@ -13,7 +13,8 @@ import resource
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import uvloop
 
@@ -21,7 +22,9 @@ from cloche.api.app import make_app
 from cloche.api.entrances import Entrances
 from cloche.config import Config, load_config
 from cloche.control.plane import ControlPlane
-from cloche.control.store import Store
+from cloche.control.stores.copying import move_to_postgres
+from cloche.control.stores.opening import opened
+from cloche.control.surroundings import Surroundings
 from cloche.control.teams import keys, roster
 from cloche.control.teams.credentials import new_secret
 from cloche.control.vault import Vault
@@ -36,8 +39,11 @@ from cloche.server import delegation, logs, systemd
 from cloche.server.listeners import Listeners, Tcp, bind_own_socket
 from cloche.system import tracing
 from cloche.system.cgroups import claim_cgroup
-from cloche.system.processes_unsafe import adopt_orphans
+from cloche.system.orphans import orphans
 from cloche.system.storage import full_disk_explained, write_file
+
+if TYPE_CHECKING:
+    from cloche.server.joining import Joining
 
 _MIN_KEY_LENGTH = 16
 log = logging.getLogger(__name__)
@@ -65,33 +71,30 @@ class Server:
         await plane.close(pause=pauses)
 
     async def run(self, tcp: Tcp | None, on_ready: Callable[[str], None]) -> None:
-        home = self._home
+        home, config = self._home, self._config
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self.stop)
         async with contextlib.AsyncExitStack() as stack:
             public = tcp and stack.enter_context(tcp.bind())
+            fleet = _joining(home, config, stack) if config.fleet else None
             self._key = _own_key(home)
-            cgroup = claim_cgroup()
-            if endpoint := self._config.telemetry.otlp_endpoint:
-                stack.push_async_callback(asyncio.to_thread, tracing.start(endpoint))
-            sources = await HostSources.find(self._config.debian.mirror)
-            commons = Commons(home.gateway, self._config.network, sources)
-            host = Host(home, self._config, cgroup, commons)
-            store = Store(home.database)
-            stack.push_async_callback(store.close)
-            await store.open()
-            plane = await ControlPlane.open(store, host, Vault(store, home.secrets_key))
-            plane.may_emulate = self._config.microvm.allow_emulation or emulation_is_allowed()
-            stack.push_async_callback(self._close, plane)
+            plane = await self._open_plane(stack, fleet)
             logs.withhold(plane.oversight.keeps_nothing_of)
-            own = {keys.FROM_FILE: self._key, keys.FROM_VARIABLE: _given_key(tcp)}
-            await plane.oversight.keys.set_own(plane.oversight.teams.find(roster.DEFAULT).id, own)
-            entrances = Entrances(plane)
-            mcp = McpDoor(home.socket_address())
-            self._listeners = Listeners(make_app(plane, entrances, self, mcp))
+            own = {
+                keys.FROM_FILE: self._key,
+                keys.FROM_VARIABLE: None if fleet else _given_key(tcp),
+            }
+            async with plane.store.turn("starting"):
+                team = plane.oversight.teams.find(roster.DEFAULT)
+                await plane.oversight.keys.set_own(team.id, own, "operator" if fleet else "admin")
+            entrances, mcp = Entrances(plane), McpDoor(home.socket_address())
+            router = fleet.router(plane, entrances) if fleet else None
+            self._listeners = Listeners(make_app(plane, entrances, self, mcp, router))
             stack.push_async_callback(self._listeners.close)
             stack.push_async_callback(entrances.close)
             await entrances.open()
+            if fleet:
+                fleet.listen(self._listeners, self.stop)
             self._listeners.add(bind_own_socket(home), None)
             stack.callback(home.socket.unlink, missing_ok=True)
             if public:
@@ -102,6 +105,34 @@ class Server:
             log.info("serving %s as process %d", home.root, self.pid)
             on_ready(tcp.url(public) if tcp and public else str(home.socket))
             await self._stopping.wait()
+            if fleet:
+                await fleet.before_stopping()
+
+    async def _open_plane(
+        self, stack: contextlib.AsyncExitStack, fleet: Joining | None
+    ) -> ControlPlane:
+        home, config = self._home, self._config
+        cgroup = fleet.cgroup() if fleet else claim_cgroup()
+        if endpoint := config.telemetry.otlp_endpoint:
+            stack.push_async_callback(asyncio.to_thread, tracing.start(endpoint))
+        store, host_id = await stack.enter_async_context(opened(home, config))
+        vault = Vault(store, home.secrets_key)
+        if fleet:
+            await fleet.check_in(store, host_id, vault)
+        commons = Commons(
+            home.gateway, config.network, await HostSources.find(config.debian.mirror)
+        )
+        host = Host(home, config, cgroup, commons)
+        around = (
+            fleet.surroundings(host, host_id, store, vault)
+            if fleet
+            else Surroundings(host, host_id)
+        )
+        plane = ControlPlane(store, host, vault, around)
+        plane.may_emulate = config.microvm.allow_emulation or emulation_is_allowed()
+        await plane.open()
+        stack.push_async_callback(self._close, plane)
+        return plane
 
     async def open_loopback(self) -> tuple[str, str]:
         """The port is the same as last time, if that is still free."""
@@ -114,6 +145,13 @@ class Server:
             self._listeners.add(bound, Tcp())
             self._loopback_url = Tcp().url(bound)
         return self._loopback_url, self._key
+
+
+def _joining(home: Home, config: Config, stack: contextlib.AsyncExitStack) -> Joining:
+    # A server that is alone loads none of this.
+    from cloche.server.joining import Joining
+
+    return Joining(home, config, stack)
 
 
 def _own_key(home: Home) -> str:
@@ -143,7 +181,22 @@ def serve(
     config = load_config(home.config)
     if tcp:
         tcp = checked_tcp(home, tcp)
-    delegation.reenter_with_a_cgroup()
+    if not (config.node and (config.node.cgroup or config.node.role == "replica")):
+        delegation.reenter_with_a_cgroup()
+    with _alone_in(home):
+        logs.start(home.log, config.telemetry.log_format, to_stderr=not in_background)
+        _prepare_process()
+        uvloop.run(Server(home, config, in_background).run(tcp, on_ready))
+
+
+def migrate(home: Home) -> int:
+    """Moves the store to PostgreSQL. Returns how many rows it has."""
+    with _alone_in(home):
+        return asyncio.run(move_to_postgres(home, load_config(home.config)))
+
+
+@contextlib.contextmanager
+def _alone_in(home: Home) -> Iterator[None]:
     os.umask(0o077)
     with full_disk_explained():
         home.create()
@@ -152,9 +205,7 @@ def serve(
             _take_lock(lock.fileno(), home)
             with contextlib.suppress(OSError):
                 os.pwrite(lock.fileno(), b"%-10d\n" % os.getpid(), 0)
-            logs.start(home.log, config.telemetry.log_format, to_stderr=not in_background)
-            _prepare_process()
-            uvloop.run(Server(home, config, in_background).run(tcp, on_ready))
+            yield
 
 
 def _take_lock(fd: int, home: Home) -> None:
@@ -178,7 +229,7 @@ def checked_tcp(home: Home, tcp: Tcp) -> Tcp:
 def _prepare_process() -> None:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    adopt_orphans()
+    orphans.take_charge()
 
 
 def main() -> None:

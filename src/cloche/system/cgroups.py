@@ -1,4 +1,4 @@
-"""A cgroup for each machine, v1 or v2, always below the one that the server was given."""
+"""A cgroup for each machine, v1 or v2, below the one that the server was given or told of."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pathlib import Path
 
 CONTROLLERS = ("cpu", "memory", "pids")
 _PERIOD = 100_000
-SERVER_LEAF = "cloche-server"
+SERVER_LEAF, _KEEPERS = "cloche-server", "cloche-warden"
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,13 @@ class Cgroup:
         # Moving one thread through v1's `tasks` skips a kernel lock that takes tens of ms to get.
         name = "cgroup.procs" if self.version == 2 else "tasks"
         return [f"echo 0 > {shlex.quote(str(folder / name))}" for folder in self._distinct()]
+
+    def steps_to_stay(self) -> list[str]:
+        """As the last, into a child that all such processes share."""
+        if not self.folders:
+            return []
+        made = shlex.join(map(str, (leaf := self.child(_KEEPERS))._distinct()))
+        return [f"mkdir -p {made}", *leaf.steps_to_join()]
 
     def threads(self) -> set[int]:
         name = "cgroup.threads" if self.version == 2 else "tasks"
@@ -161,3 +168,23 @@ def claim_cgroup() -> Cgroup:
         except OSError:
             return Cgroup(2, {})
     return parent
+
+
+def cgroup_at_the_top(name: str) -> Cgroup:
+    """For a server whose supervisor ends all that is in its own. Raises OSError."""
+    top = Path("/sys/fs/cgroup")
+    if (top / "cgroup.controllers").exists():
+        offered = (top / "cgroup.controllers").read_text().split()
+        found = Cgroup(2, {each: top / name for each in CONTROLLERS if each in offered})
+        (top / name).mkdir(exist_ok=True)
+        for folder in (top, top / name):
+            (folder / "cgroup.subtree_control").write_text(
+                " ".join(f"+{it}" for it in found.folders)
+            )
+        return found
+    # On v1, Nomad finds a task's processes by their freezer.
+    there = [each for each in (*CONTROLLERS, "cpuacct", "freezer") if (top / each).exists()]
+    found = Cgroup(1, {each: (top / each).resolve() / name for each in there})
+    for folder in found.folders.values():
+        folder.mkdir(exist_ok=True)
+    return found

@@ -36,10 +36,6 @@ class HostProcess:
     async def wait(self) -> None:
         await self._ended.wait()
 
-    def reap(self) -> None:
-        with contextlib.suppress(ChildProcessError):
-            os.waitpid(self.pid, os.WNOHANG)
-
     def close(self) -> None:
         """Stop watching. This happens by itself when the process ends."""
         if self._fd >= 0:

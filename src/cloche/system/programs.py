@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
 
 from cloche.errors import ClocheError, DiskFullError
+from cloche.system.orphans import orphans
 from cloche.system.processes_unsafe import HostProcess
 
 _TAIL_BYTES = 3000
@@ -127,9 +128,10 @@ async def starting(
 @contextlib.asynccontextmanager
 async def _ended_after(child: subprocess.Popen[bytes]) -> AsyncIterator[HostProcess]:
     process = HostProcess(child.pid)
-    try:
-        yield process
-    finally:
-        process.kill()
-        await asyncio.shield(process.wait())
-        child.wait()
+    with orphans.sparing(child.pid):
+        try:
+            yield process
+        finally:
+            process.kill()
+            await asyncio.shield(process.wait())
+            child.wait()

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Coroutine, Iterable
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
 from cloche.errors import ClocheError
 
 T = TypeVar("T")
+Chore = Callable[[], Awaitable[object]]
 log = logging.getLogger(__name__)
 
 
@@ -26,6 +28,12 @@ class Tasks:
     async def finish(self, work: Coroutine[Any, Any, T]) -> T:
         """Await work that goes on to its end even if the caller is cancelled."""
         return await asyncio.shield(self.own(work))
+
+    def attempt(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Run work that its caller may give up on. A ClocheError is not logged."""
+        task = self.own(work)
+        task.add_done_callback(_log_a_fault)
+        return task
 
     def own(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run work whose failure is for those who await it."""
@@ -47,6 +55,11 @@ def _log_failure(task: asyncio.Task[Any]) -> None:
     if not task.cancelled() and (error := task.exception()):
         expected = isinstance(error, ClocheError)
         log.error("a background task failed: %s", error, exc_info=None if expected else error)
+
+
+def _log_a_fault(task: asyncio.Task[Any]) -> None:
+    if not (task.cancelled() or isinstance(task.exception(), ClocheError)):
+        _log_failure(task)
 
 
 async def all_settled(work: Iterable[Awaitable[T]]) -> list[T]:
@@ -71,3 +84,19 @@ async def to_its_end(work: Coroutine[Any, Any, T]) -> T:
         task.exception()
         raise cancelled
     return task.result()
+
+
+async def repeat(chore: Chore, interval: float, most_busy: float = 1) -> None:
+    """A slow one is done less often, so that it takes no more than that share of the time."""
+    last_said = ""
+    while True:
+        began = time.monotonic()
+        try:
+            await chore()
+            last_said = ""
+        except Exception as error:
+            if last_said != (last_said := str(error)):
+                is_a_fault = not isinstance(error, ClocheError)
+                log.warning("a chore is behind: %s", error, exc_info=is_a_fault)
+        took = time.monotonic() - began
+        await asyncio.sleep(min(max(interval, took / most_busy), 10 * interval))

@@ -100,6 +100,12 @@ export class TeamNotFoundError extends NotFoundError {
   override name = "TeamNotFoundError";
 }
 
+export class HostNotFoundError extends NotFoundError {
+  static override code = "host_not_found";
+  static override defaultHint = "`cloche fleet status` lists a fleet's hosts.";
+  override name = "HostNotFoundError";
+}
+
 export class KeyNotFoundError extends NotFoundError {
   static override code = "key_not_found";
   static override defaultHint = "`cloche key ls` lists the keys, and `cloche token ls BOX` the tokens.";

@@ -406,6 +406,8 @@ export interface Filling {
 
 export interface ForkOptions {
   count?: number;
+  /** In a fleet: those that its host must have. */
+  labels?: Record<string, string> | null;
 }
 
 export interface GivenSecrets {
@@ -423,6 +425,32 @@ export interface Held {
   storageMib: number;
   /** In this month. */
   spend: number;
+}
+
+export interface HostInfo {
+  id: string;
+  name: string;
+  role: "host" | "replica";
+  state: "ready" | "draining" | "drained" | "restarting" | "silent" | "lost";
+  region: string | null;
+  labels: Record<string, string>;
+  address: string;
+  version: string;
+  isolations: string[];
+  cpus: number;
+  memoryMib: number;
+  freeMemoryMib: number;
+  running: number;
+  /** In any state. */
+  sandboxes: number;
+  /** Of what the bucket has too. */
+  cacheBytes: number;
+  /** From the bucket, since the server started. */
+  fetchedBytes: number;
+  /** Seconds since 1970. */
+  lastSeen: number;
+  /** Why a drain can't go on. */
+  stuck: string | null;
 }
 
 export interface ImageInfo {
@@ -942,6 +970,11 @@ export interface SandboxInfo {
   template: string | null;
   /** The key whose limits and usage it counts in. */
   keyId: string | null;
+  /** Null while it is in a fleet's bucket alone. */
+  hostId: string | null;
+  region: string | null;
+  /** Those that its host must have. */
+  labels: Record<string, string>;
   /** Seconds since 1970. */
   created: number;
 }
@@ -969,6 +1002,8 @@ export interface SandboxOptions {
   nested?: boolean | null;
   /** Start the image's ENTRYPOINT and CMD. */
   entrypoint?: boolean;
+  /** In a fleet: where it, and all that it stores, stay. */
+  region?: string | null;
   /** Seconds from now. */
   lifetime?: number | null;
   /** What happens then. */
@@ -991,8 +1026,8 @@ export interface SandboxOptions {
   volumes?: Record<string, MountOptions> | null;
   /** Seconds to wait for room, if there is none. */
   queueTimeout?: number | null;
-  /** Refused by name: this release does not have the feature. */
-  region?: unknown;
+  /** In a fleet: those that its host must have. */
+  labels?: Record<string, string> | null;
 }
 
 export interface Script {
@@ -1135,6 +1170,7 @@ export interface SnapshotInfo {
   sizeBytes: number;
   /** What it added to the store when it was made. */
   addedBytes: number;
+  region: string | null;
   expiresAt: number | null;
   /** Seconds since 1970. */
   created: number;
@@ -1265,6 +1301,7 @@ export interface TemplateInfo {
   secrets: string[];
   poolSize: number;
   poolReady: number;
+  region: string | null;
   shared: boolean;
   sizeBytes: number;
   /** Seconds since 1970. */
@@ -1294,6 +1331,8 @@ export interface TemplateOptions {
   nested?: boolean | null;
   /** Start the image's ENTRYPOINT and CMD. */
   entrypoint?: boolean;
+  /** In a fleet: where it, and all that it stores, stay. */
+  region?: string | null;
   name: string;
   /** A shell line, or an argv. */
   start?: string | string[] | null;
@@ -1413,6 +1452,7 @@ export interface VolumeInfo {
   /** A sandbox's id. */
   writer: string | null;
   readers: string[];
+  region: string | null;
   /** Seconds since 1970. */
   created: number;
   /** When it was last saved with a change. */
@@ -1423,6 +1463,8 @@ export interface VolumeOptions {
   name: string;
   /** The default is 10240. */
   sizeMib?: number | null;
+  /** In a fleet: where it, and all that it stores, stay. */
+  region?: string | null;
 }
 
 export interface Wait {

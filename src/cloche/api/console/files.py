@@ -43,6 +43,8 @@ async def get_console_file(request: Request, name: str) -> Response:
     try:
         if not (found := _NAME.fullmatch(name or "index.html")):
             raise FileNotFoundError
+        if found[1]:
+            await plane(request).depot.provide(TERMINAL)
         folder = plane(request).host.assets.terminal if found[1] else _OWN
         data = await asyncio.to_thread((folder / found[2]).read_bytes)
     except OSError:

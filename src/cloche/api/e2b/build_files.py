@@ -10,6 +10,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterable
 from dataclasses import dataclass
 
+from cloche.api.e2b.credentials import read_token, token_for
 from cloche.control.plane import ControlPlane
 from cloche.control.teams.credentials import Credential
 from cloche.errors import AuthenticationError, LimitError, NotFoundError
@@ -26,7 +27,7 @@ class _Ticket:
 
 class BuildFiles:
     def __init__(self, plane: ControlPlane) -> None:
-        self._uploads, self._credentials = plane.host.library.uploads, plane.oversight.credentials
+        self._plane, self._uploads = plane, plane.host.library.uploads
         self._tickets: dict[str, _Ticket] = {}
 
     def ticket(self, credential: Credential, files_hash: str) -> str:
@@ -35,7 +36,7 @@ class BuildFiles:
         self._tickets = {key: it for key, it in self._tickets.items() if it.expires > now}
         if len(self._of(credential.team_id)) >= MAX_WAITING:
             raise LimitError(f"{MAX_WAITING} uploads are waiting to be used", "Use them, or wait.")
-        key = secrets.token_hex(24)
+        key = token_for(self._plane, "upload", credential, secrets.token_hex(12))
         self._tickets[key] = _Ticket(credential, files_hash, now + KEPT_SECONDS)
         return key
 
@@ -43,15 +44,13 @@ class BuildFiles:
         return {key: it for key, it in self._tickets.items() if it.credential.team_id == team_id}
 
     def holder_of(self, key: str) -> Credential:
-        ticket = self._tickets.get(key)
-        found = ticket and self._credentials.by_id.get(ticket.credential.id)
-        if not (ticket and found and not ticket.upload and ticket.expires > time.monotonic()):
-            raise AuthenticationError("the upload's URL is wrong, used or expired")
-        found.check()
-        return found
+        """Any of a fleet's servers can tell, though only one takes the upload."""
+        return read_token(self._plane, "upload", key)[0]
 
     async def receive(self, key: str, data: AsyncIterable[bytes]) -> None:
-        ticket = self._tickets[key]
+        ticket = self._tickets.get(key)
+        if not (ticket and not ticket.upload and ticket.expires > time.monotonic()):
+            raise AuthenticationError("the upload's URL is wrong, used or expired")
         ticket.upload = await self._uploads.receive(ticket.credential.team_id, data)
 
     def take(self, team_id: str, files_hash: str) -> str:

@@ -147,9 +147,9 @@ async def _beginning(request: Request, build: Build, body: Start) -> tuple[str, 
         return image, Recipe.from_an_image()
     build.start, build.ready = build.start or parent.start, build.ready or parent.ready
     row = await plane(request).images.find(caller(request), image)
-    return image, Recipe(
-        plane(request).host.shelf.record(row.image_digest).settings.user, parent.exports
-    )
+    await plane(request).depot.fetch_image(row.image_digest)
+    settings = plane(request).host.shelf.record(row.image_digest).settings
+    return image, Recipe(settings.user, parent.exports)
 
 
 @router.post("/v2/templates/{template}/builds/{build_id}")

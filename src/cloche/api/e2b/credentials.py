@@ -15,7 +15,7 @@ from cloche.control.plane import ControlPlane
 from cloche.control.teams.credentials import Credential
 from cloche.errors import AuthenticationError
 
-Purpose = Literal["access", "traffic", "volume"]
+Purpose = Literal["access", "traffic", "volume", "upload"]
 _TRIED_AT_ONCE = 500
 
 
@@ -85,9 +85,10 @@ class AccessTokens:
         self, given: str, sandbox_id: str | None, sign: Callable[[str], str]
     ) -> Credential:
         """Under E2B_SANDBOX_URL a signed URL names no sandbox, so each has to be tried."""
-        for count, each in enumerate([sandbox_id] if sandbox_id else list(self._owners), 1):
-            owner = self._owners.get(each)
-            maker = self._credentials.by_id.get((owner and owner.key_id) or "")
+        for count, (each, key_id) in enumerate(
+            (await self._plane.fleet.makers(sandbox_id)).items(), 1
+        ):
+            maker = self._credentials.by_id.get(key_id or "")
             if maker and maker.id not in self._holders.get(each, ()):
                 self.issue(maker, each)
             for token in self._holders.get(each, {}).values():

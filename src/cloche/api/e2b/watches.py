@@ -23,6 +23,7 @@ from cloche.api.responses import answer
 from cloche.errors import ClocheError, LimitError, NotFoundError, PathNotFoundError
 from cloche.host.commands import Interrupted
 from cloche.host.detailed_files import DetailedFiles
+from cloche.host.guest import Guest
 from cloche.host.replies import FileEvent
 from cloche.host.sandbox import Sandbox
 
@@ -48,6 +49,7 @@ class Named(Message):
 
 @dataclass
 class _Watcher:
+    guest: Guest
     events: list[object] = field(default_factory=list)
     size: int = 0
     failure: ClocheError | None = None
@@ -68,7 +70,7 @@ async def _event(files: DetailedFiles, root: str, change: FileEvent, asked: Watc
 
 
 async def _events(box: Sandbox, user: str | None, asked: Watch) -> AsyncGenerator[object]:
-    """None when it is ready. It keeps no sandbox awake, and goes on after a pause."""
+    """A guest, each time that it is ready on one. It keeps none awake, and outlasts a pause."""
     guest, root = box.guest, None
     while True:
         files = DetailedFiles(guest.channel, user, LABELS)
@@ -76,11 +78,11 @@ async def _events(box: Sandbox, user: str | None, asked: Watch) -> AsyncGenerato
             path = root or (await folder_at(files, asked.path)).path
             async with contextlib.aclosing(box.files(user).watch(path, asked.recursive)) as changes:
                 async for change in changes:
-                    if not root:
+                    if change.kind == "ready":
                         root = path
-                        yield None
-                    elif change.kind != "ready" and not _DRAFT.search(change.path):
-                        yield await _event(files, root, change, asked)
+                        yield guest
+                    elif not _DRAFT.search(change.path):
+                        yield await _event(files, path, change, asked)
             return
         guest = await box.next_guest(guest)
 
@@ -101,7 +103,7 @@ async def e2b_watch_folder(request: Request) -> Response:
     async def batches() -> AsyncGenerator[list[object]]:
         yield [{"start": {}}]
         async for event in events:
-            yield [{"filesystem": event}]
+            yield [] if isinstance(event, Guest) else [{"filesystem": event}]
 
     return connect.streamed(until_paused(box, batches()), {"keepalive": {}})
 
@@ -110,6 +112,9 @@ async def _collect(watcher: _Watcher, events: AsyncGenerator[object]) -> None:
     try:
         async with contextlib.aclosing(events):
             async for event in events:
+                if isinstance(event, Guest):
+                    watcher.guest = event
+                    continue
                 watcher.events.append(event)
                 watcher.size += len(repr(event))
                 if len(watcher.events) >= MAX_EVENTS or watcher.size > _MOST_TEXT:
@@ -124,7 +129,7 @@ async def e2b_create_watcher(request: Request) -> Response:
     if len(watchers := _watchers.setdefault(box, {})) >= MAX_WATCHERS:
         await events.aclose()
         raise LimitError(f"the sandbox has {MAX_WATCHERS} watchers", "Stop some.")
-    watcher = watchers[key := secrets.token_hex(8)] = _Watcher()
+    watcher = watchers[key := secrets.token_hex(8)] = _Watcher(guest=box.guest)
     watcher.task = plane(request).reach.tasks.own(_collect(watcher, events))
     return answer({"watcherId": key})
 
@@ -140,9 +145,10 @@ def _find(box: Sandbox, asked: Named) -> _Watcher:
 async def e2b_read_watcher(request: Request) -> Response:
     asked, box = await connect.message(request, Named), await own_sandbox(request)
     watcher = _find(box, asked)
-    # Trips to the guest, so that what happened before this call has arrived.
-    for _ in range(8):
-        had = len(watcher.events)
+    # Trips to the guest, so that what happened before this call has arrived, and after a pause
+    # so that the watch is there again.
+    for _ in range(32):
+        had = len(watcher.events) if watcher.guest is box.guest or watcher.failure else None
         await box.files(None).stat("/", False)
         if had == len(watcher.events):
             break

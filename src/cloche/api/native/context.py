@@ -13,6 +13,7 @@ from starlette.requests import HTTPConnection
 from cloche.api.entrances import Entrances
 from cloche.api.responses import NDJSON, encode
 from cloche.api.visits import Visit
+from cloche.config.fleet import Word
 from cloche.control.access import Caller
 from cloche.control.oversight import Oversight
 from cloche.control.plane import ControlPlane
@@ -32,6 +33,9 @@ IdempotencyKey = Annotated[
     str | None,
     Header(max_length=255, description="A retry with the same key acts only once."),
     AfterValidator(lambda key: key or None),
+]
+InRegion = Annotated[
+    Word | None, Query(description="In a fleet. An upload and its import must have the same.")
 ]
 Prefer = Annotated[
     str, Header(description="`no-setup`: answer `setup_pending` rather than wait for set-up.")

@@ -1,6 +1,5 @@
 """Routes for images."""
 
-import contextlib
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, Literal
 
@@ -10,11 +9,11 @@ from pydantic import BaseModel, Field
 from cloche.api.native import context
 from cloche.api.native.context import Cursor, Limit, Page, caller, plane
 from cloche.api.responses import Streamed, answer, lines
+from cloche.control.depot import ImageFacts
 from cloche.control.image_options import BuildOptions, ImportOptions, PullOptions
 from cloche.control.images import Pruned, recipe_named
 from cloche.control.options import Strict
 from cloche.control.store import Row
-from cloche.errors import ClocheError
 from cloche.host.imaging.news import News, news_of
 from cloche.images import settings
 from cloche.images.recipes import RECIPES, Recipe
@@ -64,9 +63,9 @@ async def _infos(request: Request, *images: Row | Recipe) -> list[ImageInfo]:
         else:
             digest = each.image_digest
             fields |= {key: value for key, value in each._asdict().items() if key in fields}
-            with contextlib.suppress(ClocheError, OSError):
-                fields["settings"] = host.shelf.record(digest).settings
-        fields |= {"digest": digest, "size_bytes": host.shelf.size(digest) if digest else 0}
+        facts = await plane(request).depot.image_facts(digest) if digest else ImageFacts(0, None)
+        fields |= {"digest": digest, "size_bytes": facts.size_bytes}
+        fields["settings"] = fields["settings"] or facts.settings
         fields["used_by"] = users[digest][:_SHOWN_USERS] if digest else []
         found.append(ImageInfo.model_validate(fields))
     return found
@@ -93,8 +92,9 @@ def _name(given: str) -> str:
     response_model=UploadInfo,
     openapi_extra=context.takes_bytes("application/x-tar"),
 )
-async def upload_archive(request: Request) -> Response:
+async def upload_archive(request: Request, region: context.InRegion = None) -> Response:
     """A tar archive, compressed or not, or an exported snapshot. It serves once, in an hour."""
+    plane(request).fleet.check_region(region, is_here=True)
     await plane(request).oversight.quotas.check_storage(caller(request))
     uploads = plane(request).host.library.uploads
     key = await uploads.receive(caller(request).team_id, request.stream())

@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from cloche.api.native.context import (
     Cursor,
@@ -17,9 +17,10 @@ from cloche.api.native.context import (
     plane,
 )
 from cloche.api.responses import answer, while_connected
+from cloche.control import schema
 from cloche.control.lifecycle import SandboxState
 from cloche.control.lifecycle_options import AutoSnapshots
-from cloche.control.options import TAG_KEY, SandboxChanges, SandboxOptions, Strict
+from cloche.control.options import TAG_KEY, Labels, SandboxChanges, SandboxOptions, Strict
 from cloche.control.store import Row
 from cloche.engines.interface import Isolation
 from cloche.errors import InvalidArgumentError
@@ -65,11 +66,20 @@ class SandboxInfo(BaseModel, from_attributes=True):
     snapshot_id: str | None = Field(description="The snapshot that this one was created from.")
     template: str | None = Field(description="The template that it was created from.")
     key_id: str | None = Field(description="The key whose limits and usage it counts in.")
+    host_id: str | None = Field(description="Null while it is in a fleet's bucket alone.")
+    region: str | None
+    labels: dict[str, str] = Field(description="Those that its host must have.")
     created: float = Field(description="Seconds since 1970.")
+
+    @field_validator("host_id")
+    @classmethod
+    def _nowhere_is_none(cls, value: str | None) -> str | None:
+        return None if value == schema.NOWHERE else value
 
 
 class ForkOptions(Strict):
     count: int = Field(1, ge=1, le=256)
+    labels: Labels = None
 
 
 def _page(rows: list[Row], cursor: str | None) -> dict[str, object]:
@@ -115,7 +125,13 @@ async def list_sandboxes(
 async def get_sandbox(request: Request, sandbox: Reference) -> Response:
     """A sandbox's token is shown no policy, secrets, tags or mounts."""
     info = SandboxInfo.model_validate(await plane(request).sandboxes.find(caller(request), sandbox))
-    hidden: dict[str, object] = {"network": {}, "secrets": [], "tags": {}, "volumes": {}}
+    hidden: dict[str, object] = {
+        "network": {},
+        "secrets": [],
+        "tags": {},
+        "volumes": {},
+        "labels": {},
+    }
     return answer(info.model_copy(update=hidden) if caller(request).sandbox_id else info)
 
 
@@ -145,6 +161,6 @@ async def fork_sandbox(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Copies of the sandbox as it is now, with its memory and processes. All, or none."""
-    count = (options or ForkOptions()).count
-    rows = await plane(request).fork(caller(request), sandbox, count, idempotency_key)
+    asked, who = options or ForkOptions(), caller(request)
+    rows = await plane(request).fork(who, sandbox, asked.count, idempotency_key, None, asked.labels)
     return answer(_page(rows, None), 201)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from cloche.api.native.context import (
     Cursor,
     IdempotencyKey,
+    InRegion,
     Limit,
     Page,
     Reference,
@@ -40,6 +41,7 @@ class SnapshotInfo(BaseModel, from_attributes=True):
     disk_mib: int
     size_bytes: int = Field(description="With what it shares with other snapshots.")
     added_bytes: int = Field(description="What it added to the store when it was made.")
+    region: str | None
     expires_at: float | None
     created: float = Field(description="Seconds since 1970.")
 
@@ -70,10 +72,13 @@ async def create_snapshot(
 
 @router.post("/snapshots/import", status_code=201, response_model=SnapshotInfo)
 async def import_snapshot(
-    request: Request, options: SnapshotImport, idempotency_key: IdempotencyKey = None
+    request: Request,
+    options: SnapshotImport,
+    idempotency_key: IdempotencyKey = None,
+    region: InRegion = None,
 ) -> Response:
     """Of a file from the export route. All of it is checked before any of it is kept."""
-    how = (options.upload, options.name, options.memory, idempotency_key)
+    how = (options.upload, options.name, options.memory, idempotency_key, region)
     row = await plane(request).until_closed(plane(request).saving.take_in(caller(request), *how))
     return answer(SnapshotInfo.model_validate(row), 201)
 

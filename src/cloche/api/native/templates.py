@@ -31,6 +31,7 @@ class TemplateInfo(BaseModel):
     secrets: list[str]
     pool_size: int
     pool_ready: int
+    region: str | None
     shared: bool
     size_bytes: int
     created: float = Field(description="Seconds since 1970.")
@@ -50,7 +51,7 @@ class Share(BaseModel):
 
 
 def _info(request: Request, row: Row) -> TemplateInfo:
-    ready = plane(request).host.pools.ready_from(row.id)
+    ready = plane(request).templates.pool_ready(row)
     own = {"name": row.family, "pool_ready": ready, "shared": bool(row.share_hash)}
     return TemplateInfo.model_validate(row._asdict() | own)
 

@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 
 from cloche.api.native.context import Cursor, IdempotencyKey, Limit, Page, Reference, caller, plane
 from cloche.api.responses import answer
-from cloche.control.options import Name, Strict
+from cloche.control.options import Name, Region, Strict
 from cloche.control.store import Row
 
 router = APIRouter(prefix="/v1/volumes", tags=["volumes"])
@@ -18,6 +18,7 @@ class VolumeInfo(BaseModel):
     stored_bytes: int = Field(description="On the host, as its writer last saved it.")
     writer: str | None = Field(description="A sandbox's id.")
     readers: list[str]
+    region: str | None
     created: float = Field(description="Seconds since 1970.")
     updated: float | None = Field(description="When it was last saved with a change.")
 
@@ -25,6 +26,7 @@ class VolumeInfo(BaseModel):
 class VolumeOptions(Strict):
     name: Name
     size_mib: int | None = Field(None, ge=16, description="The default is 10240.")
+    region: Region = None
 
 
 class VolumeChanges(Strict):
@@ -32,10 +34,11 @@ class VolumeChanges(Strict):
 
 
 async def _infos(request: Request, *rows: Row) -> list[VolumeInfo]:
-    holders = await plane(request).volumes.holders([row.id for row in rows])
+    holders = await plane(request).volumes.holders(ids := [row.id for row in rows])
+    records = await plane(request).depot.volume_records(ids)
 
     def info(row: Row) -> VolumeInfo:
-        held, kept = holders[row.id], plane(request).host.volumes.record(row.id)
+        held, kept = holders[row.id], records.get(row.id)
         return VolumeInfo(
             id=row.id,
             name=row.name,
@@ -43,6 +46,7 @@ async def _infos(request: Request, *rows: Row) -> list[VolumeInfo]:
             stored_bytes=kept.stored_bytes if kept else 0,
             writer=next((each.sandbox_id for each in held if not each.read_only), None),
             readers=sorted({each.sandbox_id for each in held if each.read_only}),
+            region=row.region,
             created=row.created,
             updated=kept.updated if kept else None,
         )
@@ -55,7 +59,9 @@ async def create_volume(
     request: Request, options: VolumeOptions, idempotency_key: IdempotencyKey = None
 ) -> Response:
     volumes = plane(request).volumes
-    row = await volumes.create(caller(request), options.name, options.size_mib, idempotency_key)
+    row = await volumes.create(
+        caller(request), options.name, options.size_mib, idempotency_key, options.region
+    )
     return answer((await _infos(request, row))[0], 201)
 
 

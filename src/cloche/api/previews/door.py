@@ -5,16 +5,17 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cloche.api.doorways import Doorway
 from cloche.api.e2b.hosts import may_be_named
 from cloche.api.previews.certificates import LocalCertificates, OperatorsCertificate
 from cloche.api.previews.proxy import Proxy
 from cloche.api.previews.site import Site
-from cloche.api.previews.visitor import Visitor
+from cloche.api.previews.visitor import Connection, Visitor
 from cloche.control.plane import ControlPlane
 from cloche.control.previews import Place
 from cloche.control.store import Row
@@ -25,6 +26,9 @@ from cloche.network.http.http1_server import serve_http1
 from cloche.network.pipes import Pipe, Prefixed
 from cloche.network.socket_pipe import SocketPipe
 from cloche.network.tls import TlsPipe
+
+if TYPE_CHECKING:
+    from cloche.api.fleet.visitors import Onward
 
 MAX_WAITING = 2048
 # The start of a TLS record with a ClientHello, or as much of that as has come.
@@ -43,14 +47,19 @@ class PreviewDoor:
         elif settings.local_ca:
             self._tls = LocalCertificates(folder, settings.domain, self._is_a_preview)
         self._folder = folder
+        self.onward: Callable[[Site, str], Onward] | None = None
+        """In a fleet."""
+        self._site: Site | None = None
         self._unasked: LocalCertificates | None = None
 
     def open(self) -> Site:
-        if not self._door:
-            self._door, settings = Door(self.doorway.bind(), self._serve), self._settings
+        if not self._site:
+            settings = self._settings
+            if self._plane.host.config.has_doors:
+                self._door = Door(self.doorway.bind(), self._serve)
             scheme = "https" if self._tls or settings.behind_proxy else "http"
-            port = 443 if settings.behind_proxy else self._door.port
-            self._site = Site(scheme, settings.domain, port)
+            port = self._door.port if self._door else settings.port or 0
+            self._site = Site(scheme, settings.domain, 443 if settings.behind_proxy else port)
         return self._site
 
     async def close(self) -> None:
@@ -77,10 +86,16 @@ class PreviewDoor:
         return local.authority.certificate if (local := self._local()) else None
 
     def _is_a_preview(self, name: str) -> bool:
-        has_a_row = (named := self._site.named_by(name)) and self._plane.previews.find(*named)
-        return bool(has_a_row) or may_be_named(self._plane, self._site, name)
+        """A replica can't tell without the store."""
+        named = (site := self.open()).named_by(name)
+        has_a_row = named and (self.onward or self._plane.previews.find(*named))
+        return bool(has_a_row) or may_be_named(self._plane, site, name)
 
     async def _serve(self, connection: SocketPipe, peer: str) -> None:
+        await self.serve(connection, peer, None)
+
+    async def serve(self, connection: Connection, peer: str, seen_as: Site | None) -> None:
+        """With `seen_as`, another server has had the visitor's own connection."""
         task = asyncio.current_task()
         assert task
         visitor = Visitor(connection, self._settings.stall_timeout, task.cancel)
@@ -100,16 +115,18 @@ class PreviewDoor:
 
         self._lobby.enter(task)
         try:
-            pipe, site = await self._secured(visitor)
-            with contextlib.closing(Proxy(self._plane, site, peer, admitted)) as proxy:
+            pipe, site = (visitor, seen_as) if seen_as else await self._secured(visitor)
+            onward = self.onward(site, peer) if self.onward else None
+            with contextlib.closing(Proxy(self._plane, site, peer, admitted, onward)) as proxy:
                 await serve_http1(pipe, proxy.answer)
         finally:
             self._lobby.leave(task)
 
     async def _secured(self, pipe: Pipe) -> tuple[Pipe, Site]:
+        site = self.open()
         if self._tls:
-            return await TlsPipe.start(pipe, self._tls.context()), self._site
+            return await TlsPipe.start(pipe, self._tls.context()), site
         await (ahead := Prefixed(pipe)).read_ahead()
         if _HELLO.match(ahead.ahead) and (local := self._local()):
-            return await TlsPipe.start(ahead, local.context()), replace(self._site, scheme="https")
-        return ahead, self._site
+            return await TlsPipe.start(ahead, local.context()), replace(site, scheme="https")
+        return ahead, site

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager
+from functools import partial
+from typing import TYPE_CHECKING
 
 from cloche.api.e2b.hosts import Hosts
 from cloche.api.previews import credentials, pages, rewriting
@@ -21,6 +23,9 @@ from cloche.control.tokens import Token
 from cloche.errors import ClocheError, LimitError
 from cloche.network.http.messages import Request, Response
 
+if TYPE_CHECKING:
+    from cloche.api.fleet.visitors import Onward
+
 
 class Proxy:
     """`admitted` is entered for as long as a request that has a right to be here is served."""
@@ -31,7 +36,9 @@ class Proxy:
         site: Site,
         peer: str,
         admitted: Callable[[Row | Place | None, Token | None], AbstractContextManager[None]],
+        onward: Onward | None,
     ) -> None:
+        self._onward = onward
         self._plane, self._site, self._peer, self._admitted = plane, site, peer, admitted
         self._settings = plane.host.config.previews
         self._upstream = Upstream(self._settings.stall_timeout)
@@ -40,6 +47,8 @@ class Proxy:
     def close(self) -> None:
         self._upstream.close()
         self._e2b.close()
+        if self._onward:
+            self._onward.close()
 
     @contextlib.asynccontextmanager
     async def answer(self, request: Request) -> AsyncIterator[Response]:
@@ -68,6 +77,9 @@ class Proxy:
     async def _respond(self, request: Request, until_sent: contextlib.ExitStack) -> Response:
         if request.method == "CONNECT" or not request.target.startswith("/"):
             raise pages.not_a_path()
+        as_a_guest = partial(self._admitted, None, None)
+        if found := self._onward and await self._onward.respond(request, until_sent, as_a_guest):
+            return found
         given = credentials.take_credentials(request)
         host = (request.headers.get(b"host") or b"").decode("latin-1").lower()
         has_a_preview = (named := self._site.named_by(host)) and self._plane.previews.find(*named)

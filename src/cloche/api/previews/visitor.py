@@ -5,15 +5,19 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
-from cloche.network.pipes import Wrapped
-from cloche.network.socket_pipe import SocketPipe
+from cloche.network.pipes import Pipe, Wrapped
 
 _GLANCE, _BULK = 5, 16 << 10
 
 
+class Connection(Pipe, Protocol):
+    def has_hung_up(self) -> bool: ...
+
+
 class Visitor(Wrapped):
-    def __init__(self, inner: SocketPipe, stall_timeout: float, cut: Callable[[], object]) -> None:
+    def __init__(self, inner: Connection, stall_timeout: float, cut: Callable[[], object]) -> None:
         super().__init__(inner)
         self._socket, self._stall_timeout, self._cut = inner, stall_timeout, cut
         self._loop, self._glance = asyncio.get_running_loop(), min(_GLANCE, stall_timeout)

@@ -40,7 +40,8 @@ class SshDoor:
         plane.ssh_keys.on_removed = self._cut_logins_of
 
     def open(self) -> None:
-        self._door = self._door or Door(self._doorway.bind(), self._serve)
+        if self._plane.host.config.has_doors:
+            self._door = self._door or Door(self._doorway.bind(), self._serve)
 
     async def close(self) -> None:
         if self._door:
@@ -51,7 +52,7 @@ class SshDoor:
         settings = self._plane.host.config.ssh
         address = settings.address[0] if settings.address else ipaddress.ip_address("127.0.0.1")
         host = settings.host or (socket.gethostname() if address.is_unspecified else str(address))
-        port = self._door.port if self._door else None
+        port = self._door.port if self._door else settings.port
         return {"host_key": public_line(self.identity.host_key), "host": host, "port": port}
 
     def _cut_logins_of(self, key_id: str) -> None:

@@ -10,6 +10,7 @@ import asyncssh
 from cloche.api.ssh.forwards import ForwardOut, forward_in, is_the_sandbox
 from cloche.api.ssh.identity import Identity
 from cloche.api.ssh.login import DEFAULT_USER, Login
+from cloche.api.ssh.onward import Onward
 from cloche.api.ssh.sessions import Session
 from cloche.api.ssh.transport import PipeTransport
 from cloche.control import ids
@@ -17,6 +18,7 @@ from cloche.control.access import Caller
 from cloche.control.books.audit import NO_TEAM, Outcome
 from cloche.control.plane import ControlPlane
 from cloche.control.store import Row
+from cloche.errors import ClocheError
 from cloche.host.inbound import Place
 from cloche.system.tasks import Tasks
 
@@ -44,6 +46,7 @@ class Server(asyncssh.SSHServer):
         self._sessions: list[Session] = []
         self.tasks, self._listeners = Tasks(), 0
         self.login: Login | None = None
+        self._onward: Onward | None = None
         self._key: Row | None = None
         self._asked_as: str | None = None
 
@@ -86,6 +89,16 @@ class Server(asyncssh.SSHServer):
             if not self._known:
                 who = {"actor_id": key.id, "actor": key.name} if key else {"actor": "certificate"}
                 self._note(found[0].team_id, "ok", target=found[1], **who)
+                await self._follow_to_its_host(self.login)
+
+    async def _follow_to_its_host(self, login: Login) -> None:
+        try:
+            if line := await self._plane.fleet.open_door("ssh", login.caller, login.sandbox_id):
+                self._onward = Onward(login, self._connection)
+                await self._onward.connect(line)
+        except (ClocheError, asyncssh.Error, OSError) as error:
+            self.login = None
+            self._turn_away(f"the sandbox's host can't be reached: {error}")
 
     def note_a_refusal(self) -> None:
         """For when the connection has ended."""
@@ -109,6 +122,8 @@ class Server(asyncssh.SSHServer):
     def session_requested(self) -> Any:
         if not self.login:
             return False
+        if self._onward:
+            return self._onward.session()
         self._sessions = [each for each in self._sessions if not each.is_lost]
         servers = self._others(self.login.sandbox_id)
         if sum(not each.is_lost for it in servers for each in it._sessions) >= MAX_SESSIONS:
@@ -131,6 +146,8 @@ class Server(asyncssh.SSHServer):
     def _forward_in(self, place: Place) -> Any:
         if not (self.login and place and _is_possible(place)):
             return False
+        if self._onward:
+            return self._onward.host
         return self.tasks.own(forward_in(self.login, place))
 
     async def server_requested(self, listen_host: str, listen_port: int) -> Any:
@@ -140,9 +157,11 @@ class Server(asyncssh.SSHServer):
     async def unix_server_requested(self, listen_path: str) -> Any:
         return await self._forward_out("", listen_path)
 
-    async def _forward_out(self, host: str, place: Place) -> ForwardOut | bool:
+    async def _forward_out(self, host: str, place: Place) -> asyncssh.SSHListener | bool:
         if not (self.login and _is_possible(place)) or self._listeners >= MAX_LISTENERS:
             return False
+        if self._onward:
+            return await self._onward.listen(host, place)
         self._listeners += 1
         forward = ForwardOut(self.login, self._connection, host, place)
         return await self.tasks.own(forward.start(self._on_listener_gone)) and forward

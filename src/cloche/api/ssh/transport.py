@@ -52,7 +52,9 @@ class PipeTransport(asyncio.Transport):
     async def room_to_write(self) -> None:
         await self._while(lambda: len(self._unwritten) > _WRITERS_WAIT or self._deferred())
 
-    async def run(self, protocol: asyncssh.SSHServerConnection) -> None:
+    async def run(
+        self, protocol: asyncssh.SSHServerConnection | asyncssh.SSHClientConnection
+    ) -> None:
         """Until either side ends."""
         self._connection = protocol
         protocol.connection_made(self)

@@ -85,10 +85,8 @@ async def get_usage(
         caller(request).require("teams:read")
     times = start_of_month() if since is None else since, 2**40 if until is None else until
     span = {"day": DAY, "hour": HOUR}.get(interval or "")
-    asked, currency = (
-        Question(None if all_teams else team, by, of, span, *times),
-        plane(request).host.config.rates.currency,
-    )
+    asked = Question(None if all_teams else team, by, of, span, *times)
+    currency = plane(request).host.config.rates.currency
     await books.bring_up_to_date(asked.team_id)
 
     def described(row: Row) -> dict[str, Any]:
@@ -122,7 +120,7 @@ async def get_allowance(request: Request) -> Response:
     costs, found = await books.ledger.costs(dict.fromkeys(over, who.team_id), start_of_month()), {}
     for key, (_, limits) in over.items():
         stored = await books.storage.held(who.team_id, key) >> 20
-        used = Held(**books.quotas.held(key), storage_mib=stored, spend=costs[key])
+        used = Held(**await books.quotas.held(key), storage_mib=stored, spend=costs[key])
         found[key] = Standing(limits=limits, used=used, warning=books.spending.warnings.get(key))
     settings, rates = TeamInfo.of(books.teams.find(who.team_id)), plane(request).host.config.rates
     return answer(

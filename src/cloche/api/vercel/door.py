@@ -79,7 +79,7 @@ class Door:
         for named in await self.names.all(caller):
             if project in (None, named.project):
                 row = await self.names.row_of(unnoted, named) if named.box.is_kept else None
-                if row and not _follow(named, row):
+                if row and not _follow(named, row) and row.host_id == self.plane.fleet.host_id:
                     async with self._turn(unnoted, named.name) as settled:
                         named = settled or named
                 found.append(named)

@@ -54,10 +54,11 @@ async def _views(request: Request, project: str | None, *rows: Row) -> list[view
     own, who, ids, found = door(request), caller(request), [row.id for row in rows], []
     holders = await own.plane.volumes.holders(ids)
     annexes = await own.plane.annexes.get_all(who, DRIVES, ids)
+    records = await own.plane.depot.volume_records(ids)
     for row in rows:
         writer = next((it.sandbox_id for it in holders[row.id] if not it.read_only), None)
         named = next(iter(await own.names.all(who, sandbox_id=writer)), None) if writer else None
-        annex, kept = annexes.get(row.id, {}), own.plane.host.volumes.record(row.id)
+        annex, kept = annexes.get(row.id, {}), records.get(row.id)
         is_as_asked = (size := annex.get("size")) and _mib(size) == row.size_mib
         view = views.present(
             id=row.id,

@@ -31,12 +31,18 @@ async def create(
     except SetupPendingError as pending:
         is_a_pull = isinstance(pending, PullPendingError)
     found = await logins(connection, [str(image)]) if is_a_pull else None
-    with display(None if is_a_pull else SETTING_UP) as show:
-        body = {**machine, "logins": machine.get("logins") or found or None}
+    body = {**machine, "logins": machine.get("logins") or found or None}
+    await set_up(connection, body, is_a_pull)
+    return await connection.call("POST", path, body={**machine, **more})
+
+
+async def set_up(
+    connection: AsyncConnection, body: Mapping[str, object], is_plain: bool = True
+) -> None:
+    with display(None if is_plain else SETTING_UP) as show:
         async for event in connection.events("POST", "/v1/setup", body=body):
             if event["type"] == "progress":
                 show(event["step"], event["done"])
-    return await connection.call("POST", path, body={**machine, **more})
 
 
 async def logins(connection: AsyncConnection, references: Sequence[str]) -> Json:
@@ -61,10 +67,16 @@ async def import_image(connection: AsyncConnection, path: Path, **options: objec
         return await image_from(connection, "import", body, show)
 
 
-async def upload(connection: AsyncConnection, pieces: Iterable[bytes]) -> str:
+async def upload(
+    connection: AsyncConnection, pieces: Iterable[bytes], region: str | None = None
+) -> str:
     content = AsyncRunner.pieces(pieces)
     return str(
-        (await connection.call("POST", "/v1/uploads", content=content, repeatable=False))["id"]
+        (
+            await connection.call(
+                "POST", "/v1/uploads", query={"region": region}, content=content, repeatable=False
+            )
+        )["id"]
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from cloche.accounts import Stats
-from cloche.client._async import contexts, events, providing
+from cloche.client._async import contexts, events, moving, providing
 from cloche.client._async import process as commands
 from cloche.client._async.agent import AsyncAgent
 from cloche.client._async.browser import AsyncBrowser
@@ -27,7 +27,7 @@ from cloche.client._async.snapshot import AsyncSnapshot, reference_to
 from cloche.client._async.template import AsyncTemplate
 from cloche.client._async.terminal import AsyncTerminal
 from cloche.client._async.volume import AsyncVolume
-from cloche.client.endpoint import chosen_engine
+from cloche.client.endpoint import Endpoint, chosen_engine
 from cloche.client.messages import Command, Json, segment
 from cloche.client.runners import AsyncRunner
 from cloche.errors import NameTakenError, SandboxNotFoundError
@@ -84,6 +84,9 @@ class AsyncSandbox:
         self.auto_snapshots: dict[str, Any] | None = info.get("auto_snapshots")
         self.volumes: dict[str, dict[str, Any]] = info.get("volumes", {})
         self.recovered_from: float | None = info.get("recovered_from")
+        self.host_id: str | None = info.get("host_id")
+        self.region: str | None = info.get("region")
+        self.labels: dict[str, str] = info.get("labels", {})
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name or self.id} {self.state}>"
@@ -122,6 +125,8 @@ class AsyncSandbox:
         idle_timeout: Seconds = None,
         auto_snapshots: Schedule = None,
         queue_timeout: float | None = None,
+        region: str | None = None,
+        labels: Mapping[str, str] | None = None,
         **others: Any,
     ) -> AsyncSandbox:
         """Returns when it is running.
@@ -133,7 +138,8 @@ class AsyncSandbox:
 
         `volumes` has, for each path, a volume, {"volume": ..., "read_only": True} or {"folder":
         HOST_PATH}. update() describes the four after it. With `queue_timeout` it waits that many
-        seconds for room. The server refuses by name any other option that it lacks.
+        seconds for room. In a fleet, it and all that it stores stay in its `region`, and its host
+        has these `labels`. The server refuses by name any other option that it lacks.
         """
         body = {
             "image": image.id if isinstance(image, AsyncImage) else image,
@@ -160,6 +166,8 @@ class AsyncSandbox:
             "idle_timeout": idle_timeout,
             "auto_snapshots": auto_snapshots,
             "queue_timeout": queue_timeout,
+            "region": region,
+            "labels": labels,
             **others,
         }
         connection = AsyncConnection()
@@ -434,10 +442,31 @@ class AsyncSandbox:
         info = await self._connection.call("POST", f"{self._path}/snapshots", body=body)
         return AsyncSnapshot(self._connection, info)
 
-    async def fork(self, count: int = 1) -> builtins.list[AsyncSandbox]:
+    async def fork(
+        self, count: int = 1, *, labels: Mapping[str, str] | None = None
+    ) -> builtins.list[AsyncSandbox]:
         """Copies of this sandbox as it is now, with its memory and processes. All, or none."""
-        page = await self._connection.call("POST", f"{self._path}/fork", body={"count": count})
+        body = {"count": count, "labels": labels}
+        page = await self._connection.call("POST", f"{self._path}/fork", body=body)
         return [type(self)(self._connection, info) for info in page["items"]]
+
+    async def move(
+        self,
+        to: str,
+        *,
+        api_key: str | None = None,
+        region: str | Literal[False] | None = None,
+        memory: bool = True,
+    ) -> AsyncSandbox:
+        """Carry it to the server at that URL, or with "local" to this user's own.
+
+        It has a new id there, and this one is deleted. It keeps any region, unless `region` is
+        another, or False. memory=False carries its files alone.
+        """
+        target = AsyncConnection(Endpoint.named(to, api_key))
+        arrived = await moving.move(self._connection, self.id, target, region, memory)
+        self.state = "deleted"
+        return type(self)(target, arrived)
 
 
 def _by_id(given: object) -> object:

@@ -26,6 +26,7 @@ class AsyncVolume:
         self.stored_bytes: int = info["stored_bytes"]
         self.writer: str | None = info["writer"]
         self.readers: builtins.list[str] = info["readers"]
+        self.region: str | None = info.get("region")
         self.created: float = info["created"]
         self.updated: float | None = info["updated"]
 
@@ -33,9 +34,11 @@ class AsyncVolume:
         return f"<{type(self).__name__} {self.name}>"
 
     @classmethod
-    async def create(cls, name: str, *, size_mib: int | None = None) -> AsyncVolume:
+    async def create(
+        cls, name: str, *, size_mib: int | None = None, region: str | None = None
+    ) -> AsyncVolume:
         """`size_mib` is a ceiling: it takes only the room that its files do."""
-        connection, body = AsyncConnection(), {"name": name, "size_mib": size_mib}
+        connection, body = AsyncConnection(), {"name": name, "size_mib": size_mib, "region": region}
         return cls(connection, await connection.call("POST", _ALL, body=body))
 
     @classmethod

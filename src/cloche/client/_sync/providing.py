@@ -32,12 +32,16 @@ def create(
     except SetupPendingError as pending:
         is_a_pull = isinstance(pending, PullPendingError)
     found = logins(connection, [str(image)]) if is_a_pull else None
-    with display(None if is_a_pull else SETTING_UP) as show:
-        body = {**machine, "logins": machine.get("logins") or found or None}
+    body = {**machine, "logins": machine.get("logins") or found or None}
+    set_up(connection, body, is_a_pull)
+    return connection.call("POST", path, body={**machine, **more})
+
+
+def set_up(connection: Connection, body: Mapping[str, object], is_plain: bool = True) -> None:
+    with display(None if is_plain else SETTING_UP) as show:
         for event in connection.events("POST", "/v1/setup", body=body):
             if event["type"] == "progress":
                 show(event["step"], event["done"])
-    return connection.call("POST", path, body={**machine, **more})
 
 
 def logins(connection: Connection, references: Sequence[str]) -> Json:
@@ -62,9 +66,15 @@ def import_image(connection: Connection, path: Path, **options: object) -> Json:
         return image_from(connection, "import", body, show)
 
 
-def upload(connection: Connection, pieces: Iterable[bytes]) -> str:
+def upload(connection: Connection, pieces: Iterable[bytes], region: str | None = None) -> str:
     content = SyncRunner.pieces(pieces)
-    return str((connection.call("POST", "/v1/uploads", content=content, repeatable=False))["id"])
+    return str(
+        (
+            connection.call(
+                "POST", "/v1/uploads", query={"region": region}, content=content, repeatable=False
+            )
+        )["id"]
+    )
 
 
 def image_from(

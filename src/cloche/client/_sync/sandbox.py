@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from cloche.accounts import Stats
-from cloche.client._sync import contexts, events, providing
+from cloche.client._sync import contexts, events, moving, providing
 from cloche.client._sync import process as commands
 from cloche.client._sync.agent import Agent
 from cloche.client._sync.browser import Browser
@@ -28,7 +28,7 @@ from cloche.client._sync.snapshot import Snapshot, reference_to
 from cloche.client._sync.template import Template
 from cloche.client._sync.terminal import Terminal
 from cloche.client._sync.volume import Volume
-from cloche.client.endpoint import chosen_engine
+from cloche.client.endpoint import Endpoint, chosen_engine
 from cloche.client.messages import Command, Json, segment
 from cloche.client.runners import SyncRunner
 from cloche.errors import NameTakenError, SandboxNotFoundError
@@ -85,6 +85,9 @@ class Sandbox:
         self.auto_snapshots: dict[str, Any] | None = info.get("auto_snapshots")
         self.volumes: dict[str, dict[str, Any]] = info.get("volumes", {})
         self.recovered_from: float | None = info.get("recovered_from")
+        self.host_id: str | None = info.get("host_id")
+        self.region: str | None = info.get("region")
+        self.labels: dict[str, str] = info.get("labels", {})
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name or self.id} {self.state}>"
@@ -123,6 +126,8 @@ class Sandbox:
         idle_timeout: Seconds = None,
         auto_snapshots: Schedule = None,
         queue_timeout: float | None = None,
+        region: str | None = None,
+        labels: Mapping[str, str] | None = None,
         **others: Any,
     ) -> Sandbox:
         """Returns when it is running.
@@ -134,7 +139,8 @@ class Sandbox:
 
         `volumes` has, for each path, a volume, {"volume": ..., "read_only": True} or {"folder":
         HOST_PATH}. update() describes the four after it. With `queue_timeout` it waits that many
-        seconds for room. The server refuses by name any other option that it lacks.
+        seconds for room. In a fleet, it and all that it stores stay in its `region`, and its host
+        has these `labels`. The server refuses by name any other option that it lacks.
         """
         body = {
             "image": image.id if isinstance(image, Image) else image,
@@ -161,6 +167,8 @@ class Sandbox:
             "idle_timeout": idle_timeout,
             "auto_snapshots": auto_snapshots,
             "queue_timeout": queue_timeout,
+            "region": region,
+            "labels": labels,
             **others,
         }
         connection = Connection()
@@ -435,10 +443,31 @@ class Sandbox:
         info = self._connection.call("POST", f"{self._path}/snapshots", body=body)
         return Snapshot(self._connection, info)
 
-    def fork(self, count: int = 1) -> builtins.list[Sandbox]:
+    def fork(
+        self, count: int = 1, *, labels: Mapping[str, str] | None = None
+    ) -> builtins.list[Sandbox]:
         """Copies of this sandbox as it is now, with its memory and processes. All, or none."""
-        page = self._connection.call("POST", f"{self._path}/fork", body={"count": count})
+        body = {"count": count, "labels": labels}
+        page = self._connection.call("POST", f"{self._path}/fork", body=body)
         return [type(self)(self._connection, info) for info in page["items"]]
+
+    def move(
+        self,
+        to: str,
+        *,
+        api_key: str | None = None,
+        region: str | Literal[False] | None = None,
+        memory: bool = True,
+    ) -> Sandbox:
+        """Carry it to the server at that URL, or with "local" to this user's own.
+
+        It has a new id there, and this one is deleted. It keeps any region, unless `region` is
+        another, or False. memory=False carries its files alone.
+        """
+        target = Connection(Endpoint.named(to, api_key))
+        arrived = moving.move(self._connection, self.id, target, region, memory)
+        self.state = "deleted"
+        return type(self)(target, arrived)
 
 
 def _by_id(given: object) -> object:

@@ -29,6 +29,7 @@ class Snapshot:
         self.size_bytes: int = info["size_bytes"]
         self.added_bytes: int = info.get("added_bytes", 0)
         self.expires_at: float | None = info.get("expires_at")
+        self.region: str | None = info.get("region")
         self.created: float = info["created"]
 
     def __repr__(self) -> str:
@@ -46,14 +47,25 @@ class Snapshot:
         return [cls(connection, info) for info in connection.items(_ALL, sandbox=sandbox)]
 
     @classmethod
-    def load(cls, path: AnyPath, name: str | None = None, *, memory: bool = True) -> Snapshot:
+    def load(
+        cls,
+        path: AnyPath,
+        name: str | None = None,
+        *,
+        memory: bool = True,
+        region: str | None = None,
+    ) -> Snapshot:
         """Import a file that export() wrote. memory=False takes its files alone."""
         connection, source = Connection(), Path(path).expanduser()
         with local_files.local_errors():
-            source.open("rb").close() if not source.is_fifo() else None
-        upload = providing.upload(connection, local_files.file_pieces(source))
+            if not source.is_fifo():
+                source.open("rb").close()
+        upload = providing.upload(connection, local_files.file_pieces(source), region)
         body = {"upload": upload, "name": name, "memory": memory}
-        return cls(connection, connection.call("POST", f"{_ALL}/import", body=body))
+        return cls(
+            connection,
+            connection.call("POST", f"{_ALL}/import", query={"region": region}, body=body),
+        )
 
     def export(self, path: AnyPath, *, memory: bool = True) -> None:
         """Write it and its image to one file, which appears whole or not at all."""

@@ -27,6 +27,7 @@ class Volume:
         self.stored_bytes: int = info["stored_bytes"]
         self.writer: str | None = info["writer"]
         self.readers: builtins.list[str] = info["readers"]
+        self.region: str | None = info.get("region")
         self.created: float = info["created"]
         self.updated: float | None = info["updated"]
 
@@ -34,9 +35,9 @@ class Volume:
         return f"<{type(self).__name__} {self.name}>"
 
     @classmethod
-    def create(cls, name: str, *, size_mib: int | None = None) -> Volume:
+    def create(cls, name: str, *, size_mib: int | None = None, region: str | None = None) -> Volume:
         """`size_mib` is a ceiling: it takes only the room that its files do."""
-        connection, body = Connection(), {"name": name, "size_mib": size_mib}
+        connection, body = Connection(), {"name": name, "size_mib": size_mib, "region": region}
         return cls(connection, connection.call("POST", _ALL, body=body))
 
     @classmethod

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Literal
 
 import sqlalchemy as sa
@@ -18,14 +17,15 @@ from pydantic import BaseModel, Field
 from cloche.audit_chain import BEGINNING, Verification, Walk, hash_of
 from cloche.control import schema
 from cloche.control.books.marks import mark, set_mark
-from cloche.control.books.spool import Item, Spool
-from cloche.control.store import Row, Store
+from cloche.control.books.spool import Item, Place, Spool
+from cloche.control.store import Lock, Row, Store, insert_of
 from cloche.control.teams.buckets import Buckets
 from cloche.system.threads import in_thread
 
 Outcome = Literal["ok", "refused", "failed"]
 NO_TEAM = ""
 _TABLE, _BATCH, _MAX_TEXT = schema.audit, 2000, 1000
+_CHAINS = Lock("audit")
 _RAREST_FIRST = ("target", "outcome", "actor", "operation")
 # Refusals that cost their sender nothing, a minute: of one source, and of all.
 _OF_ONE, _OF_ALL = 60, 600
@@ -67,9 +67,9 @@ def _text(value: str) -> str:
 
 
 class Audit:
-    def __init__(self, store: Store, folder: Path, sign: Callable[[bytes], str]) -> None:
+    def __init__(self, store: Store, place: Place, sign: Callable[[bytes], str]) -> None:
         self._store, self._sign = store, sign
-        self.spool = Spool(store, folder, "audit", self._fold)
+        self.spool = Spool(store, place, _CHAINS.name, self._fold)
         self._buckets, self._pruning = Buckets(), defaultdict[str, asyncio.Lock](asyncio.Lock)
         self._left_out: dict[str, int] = {}
 
@@ -135,7 +135,9 @@ class Audit:
             )
             rows.append(row | {"hash": (digest := hash_of(row))})
             ends.last = ends.last[0] + 1, digest
-        connection.execute(_TABLE.insert().prefix_with("OR REPLACE"), rows)
+        new = insert_of(connection)(_TABLE)
+        replacing = new.on_conflict_do_update(index_elements=["team_id", "id"], set_=new.excluded)
+        connection.execute(replacing, rows)
         for team_id, ends in chains.items():
             self._keep(connection, team_id, ends)
 
@@ -184,7 +186,7 @@ class Audit:
                 highest = sa.select(sa.func.max(_TABLE.c.id)).filter_by(team_id=team_id)
                 return self._ends(connection, team_id), connection.scalar(highest) or 0
 
-            ends, highest = await self._store.write(look)
+            ends, highest = await self._store.write(look, lock=_CHAINS)
             walk = Walk(expect, ends.pruned)
 
             async for rows in self.in_order(query.where(_TABLE.c.id <= highest)):
@@ -201,10 +203,8 @@ class Audit:
 
         def remove(connection: sa.Connection) -> int | None:
             ends, ours = self._ends(connection, team_id), _TABLE.c.team_id == team_id
-            walk, oldest = (
-                Walk(None, ends.pruned),
-                sa.select(_TABLE).where(ours).order_by(_TABLE.c.id),
-            )
+            walk = Walk(None, ends.pruned)
+            oldest = sa.select(_TABLE).where(ours).order_by(_TABLE.c.id)
             with connection.execute(oldest.limit(_BATCH)) as rows:
                 for row in itertools.takewhile(lambda each: each.time < before, rows):
                     walk.take(row._asdict())
@@ -215,7 +215,7 @@ class Audit:
             return walk.last[0]
 
         async with self._pruning[team_id]:
-            while reached := await self._store.write(remove):
+            while reached := await self._store.write(remove, lock=_CHAINS):
                 last = reached
         if last:
             detail = f"up to entry {last}, after {days:g} days"

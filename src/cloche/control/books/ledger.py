@@ -5,18 +5,18 @@ from __future__ import annotations
 import json
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.sqlite import insert
 
 from cloche.config.sharing import RateCard
 from cloche.control import schema
 from cloche.control.books.owners import Owner
 from cloche.control.ids import new_id
-from cloche.control.store import Row, Store
+from cloche.control.store import Lock, Row, Store, insert_of
 from cloche.errors import InvalidArgumentError
 
 HOUR, DAY = 3600, 86_400
@@ -24,12 +24,15 @@ BY_THE_HOUR = ("team", "key")
 _TABLE, _SUMMED, _HOURS_A_MONTH, _BATCH = schema.usage, schema.AMOUNTS_AND_COST, 730, 5000
 _FEW = 10_000
 _KEY = ("span", "dimension", "team_id", "value", "start")
-_NEW = insert(_TABLE)
-_ADD = _NEW.on_conflict_do_update(
-    index_elements=_KEY,
-    set_={name: _TABLE.c[name] + _NEW.excluded[name] for name in _SUMMED}
-    | {"name": sa.func.coalesce(_NEW.excluded.name, _TABLE.c.name)},
-)
+POSTING = Lock("usage")
+
+
+@cache
+def _addition(insert: Any) -> sa.Executable:
+    new = insert(_TABLE)
+    sums = {name: _TABLE.c[name] + new.excluded[name] for name in _SUMMED}
+    sums["name"] = sa.func.coalesce(new.excluded.name, _TABLE.c.name)
+    return cast(sa.Executable, new.on_conflict_do_update(index_elements=_KEY, set_=sums))
 
 
 class Postings:
@@ -64,7 +67,7 @@ class Postings:
             (dict(zip((*_KEY, "name"), at, strict=True)), sums) for at, sums in self._sums.items()
         )
         if rows := [nothing | place | sums for place, sums in places]:
-            connection.execute(_ADD, rows)
+            connection.execute(_addition(insert_of(connection)), rows)
 
 
 @dataclass(frozen=True)
@@ -99,10 +102,8 @@ class Ledger:
         # "+ 0" keeps SQLite off an index. By time, it must read and sort all that is in the range.
         # By group it can stop at the page's end, but passes over all that is of other times.
         is_few = await self._has_few(asked, span)
-        start, spans = (
-            columns.start if is_few else columns.start + 0,
-            columns.span + 0 if is_few else columns.span,
-        )
+        start = columns.start if is_few else columns.start + 0
+        spans = columns.span + 0 if is_few else columns.span
         query = query.where(spans == span, start > asked.since - span, start < asked.until)
         if asked.by == "sandbox":
             query = query.where(
@@ -112,7 +113,7 @@ class Ledger:
         query = query.filter_by(**{name: it for name, it in equal.items() if it is not None})
         if cursor:
             query = query.where(
-                sa.tuple_(*order) < sa.tuple_(*map(sa.literal, _place_in(cursor, len(order))))
+                sa.tuple_(*order) < sa.tuple_(*map(sa.literal, _place_in(cursor, order)))
             )
         query = query.group_by(*order).order_by(*(each.desc() for each in order))
         rows = await self._store.read(query.limit(limit + 1))
@@ -149,23 +150,26 @@ class Ledger:
 
             return {key: cost(key, team) for key, team in holders.items()}
 
-        return await self._store.write(read) if holders else {}
+        return await self._store.write(read, lock=None) if holders else {}
 
     async def prune(self, team_id: str, before: float) -> None:
         key = [_TABLE.c[name] for name in _KEY]
         old = sa.select(*key).where(_TABLE.c.team_id == team_id, _TABLE.c.start < before - DAY)
         removal = _TABLE.delete().where(sa.tuple_(*key).in_(old.limit(_BATCH)))
-        while await self._store.write(lambda connection: connection.execute(removal).rowcount):
+        while await self._store.write(
+            lambda connection: connection.execute(removal).rowcount, lock=POSTING
+        ):
             pass
 
 
-def _place_in(cursor: str, length: int) -> list[Any]:
+def _place_in(cursor: str, order: Sequence[sa.ColumnElement[Any]]) -> list[Any]:
+    kinds = [each.type.python_type for each in order]
     try:
         place = json.loads(bytes.fromhex(cursor))
         is_sound = all(
             each.encode() + b"." if type(each) is str else 0 <= each < 2**62 for each in place
         )
-        if isinstance(place, list) and len(place) == length and is_sound:
+        if is_sound and isinstance(place, list) and [*map(type, place)] == kinds:
             return place
     except (ValueError, TypeError, RecursionError):
         pass

@@ -7,14 +7,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from pathlib import Path
 
 import sqlalchemy as sa
 
 from cloche.control import schema
-from cloche.control.books.ledger import HOUR, Postings
+from cloche.control.books.ledger import HOUR, POSTING, Postings
 from cloche.control.books.owners import Owner
-from cloche.control.books.spool import Item, Spool
+from cloche.control.books.spool import Item, Place, Spool
 from cloche.control.store import Store
 from cloche.host.host import Host
 from cloche.host.readings import Reading
@@ -26,13 +25,13 @@ class Metering:
     def __init__(
         self,
         store: Store,
-        folder: Path,
+        place: Place,
         host: Host,
         owners: dict[str, Owner],
         postings: Callable[[], Postings],
     ) -> None:
         self._host, self._owners, self._postings = host, owners, postings
-        self.spool = Spool(store, folder, "usage", self._fold)
+        self.spool = Spool(store, place, POSTING.name, self._fold)
         self.history: dict[str, deque[Reading]] = {}
         """The latest readings of each running sandbox's machine."""
         self._reading = asyncio.Lock()

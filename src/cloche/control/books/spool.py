@@ -12,14 +12,14 @@ import json
 import logging
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from cloche.control.books.marks import mark, set_mark
-from cloche.control.store import Store
-from cloche.errors import DiskFullError
+from cloche.control.store import NOT_TAKEN, Lock, Store
 from cloche.system.tasks import Tasks, to_its_end
 
 Item = dict[str, Any]
@@ -28,20 +28,29 @@ _FORMAT, _DELAY, _MOST_HELD = 1, 1, 200_000
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Place:
+    folder: Path
+    host_id: str
+
+
 class Spool:
-    def __init__(self, store: Store, folder: Path, name: str, fold: Fold) -> None:
-        self._store, self._folder, self._fold = store, folder, fold
-        self._prefix = f"{name}.{_FORMAT}."
+    def __init__(self, store: Store, place: Place, name: str, fold: Fold) -> None:
+        self._store, self._folder, self._fold = store.lane("books"), place.folder, fold
+        self._prefix, self._lock = f"{name}.{_FORMAT}.", Lock(name)
+        self._mark = self._prefix + place.host_id * store.is_shared
         self._items: list[Item] = []
         self._files: list[Path] = []
         self._number = self._dropped = 0
+        self._unsure: dict[int, int] = {}
+        """How many items each failed write had. It may have been committed all the same."""
         self._fd: int | None = None
         self._turn, self._has_items, self._tasks = asyncio.Lock(), asyncio.Event(), Tasks()
 
     async def open(self) -> None:
         with contextlib.suppress(OSError):
             self._folder.mkdir(exist_ok=True)
-        done = await self._store.write(lambda connection: mark(connection, self._prefix)) or 0
+        done = await self._store.write(lambda connection: mark(connection, self._mark)) or 0
         found = {int(each.suffix[1:]): each for each in self._folder.glob(f"{self._prefix}[0-9]*")}
         for number in sorted(each for each in found if each > done):
             for line in found[number].read_bytes().splitlines():
@@ -72,7 +81,7 @@ class Spool:
             await self.flush()
 
     async def flush(self) -> None:
-        """On a full disk, the items wait for the next try."""
+        """On a full disk or in an outage, the items wait for the next try."""
         async with self._turn:
             self._has_items.clear()
             if self._items:
@@ -86,15 +95,19 @@ class Spool:
             self._fd = None
 
         def write(connection: sa.Connection) -> None:
-            self._fold(connection, items)
-            set_mark(connection, self._prefix, number)
+            done = mark(connection, self._mark) if self._unsure else None
+            if fresh := items[self._unsure.get(done or 0, 0) :]:
+                self._fold(connection, fresh)
+            set_mark(connection, self._mark, number)
 
         try:
-            await self._store.write(write)
-        except (DiskFullError, sa.exc.OperationalError):
+            await self._store.write(write, lock=self._lock)
+        except (*NOT_TAKEN, sa.exc.OperationalError):
             self._items[:0], self._files[:0] = items, files
+            self._unsure[number] = len(items)
             self._has_items.set()
             return
+        self._unsure.clear()
         for each in files:
             each.unlink(missing_ok=True)
         if dropped := self._dropped:

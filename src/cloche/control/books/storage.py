@@ -1,4 +1,4 @@
-"""Measures what each team and key has on the host's disk."""
+"""Measures what each team and key has on the host's disk, or in a fleet's buckets."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from functools import partial
 import sqlalchemy as sa
 
 from cloche.control import schema
-from cloche.control.books.ledger import HOUR, Postings
+from cloche.control.books.ledger import HOUR, POSTING, Postings
 from cloche.control.books.marks import mark, set_mark
 from cloche.control.books.owners import Owner
+from cloche.control.depot import Depot
 from cloche.control.store import Store
 from cloche.host.host import Host
 from cloche.system.storage import share_of_disk
@@ -33,14 +34,21 @@ class _Kept:
 
 class Storage:
     def __init__(
-        self, store: Store, host: Host, owners: dict[str, Owner], postings: Callable[[], Postings]
+        self,
+        store: Store,
+        host: Host,
+        depot: Depot,
+        owners: dict[str, Owner],
+        postings: Callable[[], Postings],
     ) -> None:
         self._store, self._host, self._owners, self._postings = store, host, owners, postings
+        self._depot = depot
         self._known: dict[str, tuple[float, Counter[str | None]]] = {}
 
     async def _measure(self, **which: str) -> list[_Kept]:
         """An image counts once in a team, whatever names it has."""
         host, found = self._host, dict[object, tuple[_Kept, Callable[[], int]]]()
+        stored = await self._depot.sizes()
         for table in _TABLES:
             is_image = table is schema.images
             names = ["id", "team_id", "key_id", "created", *["image_digest"] * is_image]
@@ -50,7 +58,8 @@ class Storage:
                 size, key = (
                     (host.shelf.size, row.image_digest) if is_image else (host.disk_bytes, row.id)
                 )
-                found[row.team_id, key] = kept, partial(size, key)
+                sized = partial(size, key) if stored is None else partial(int, stored.get(key, 0))
+                found[row.team_id, key] = kept, sized
         uploads = host.library.uploads.folders()
 
         def measure() -> list[_Kept]:
@@ -90,4 +99,4 @@ class Storage:
             postings.write(connection)
             set_mark(connection, _MARK, max(now, last))
 
-        await self._store.write(write)
+        await self._store.write(write, lock=POSTING)

@@ -18,7 +18,7 @@ import sqlalchemy as sa
 
 from cloche.control import actions, schema
 from cloche.control.ids import new_id
-from cloche.control.store import Store
+from cloche.control.store import Row, Store
 from cloche.control.teams.settings import Limits, stored
 from cloche.errors import AuthenticationError
 from cloche.system.tasks import to_its_end
@@ -93,11 +93,30 @@ class Credentials:
 
     async def open(self) -> None:
         for row in await self._store.read(sa.select(_TABLE)):
-            values = row._asdict()
-            values["limits"] = Limits.model_validate(row.limits)
-            if used := values.pop("last_used"):
-                self.last_used[row.id] = used
-            self._keep(Credential(**values))
+            self._take(row)
+        self._store.changes.on("credential", self._reload)
+
+    def _take(self, row: Row) -> None:
+        values = row._asdict()
+        values["limits"] = Limits.model_validate(row.limits)
+        if used := values.pop("last_used"):
+            self.last_used.setdefault(row.id, used)
+        self._keep(Credential(**values))
+
+    async def _reload(self, key: str) -> None:
+        rows = await self._store.read(sa.select(_TABLE).filter_by(id=key))
+        self._take(rows[0]) if rows else self._forget(key)
+        if not rows or rows[0].revoked_at:
+            self._cut(key)
+
+    def _cut(self, key: str) -> None:
+        for cut in list(self._cuts.get(key, ())):
+            cut()
+
+    def _forget(self, key: str) -> None:
+        if old := self.by_id.pop(key, None):
+            self._ids.pop(old.sha256, None)
+        self.last_used.pop(key, None)
 
     def _keep(self, credential: Credential) -> None:
         if (old := self.by_id.get(credential.id)) and old.sha256 != credential.sha256:
@@ -123,6 +142,7 @@ class Credentials:
         """Under the id of one that exists, it replaces that one's secret."""
         secret = secret or new_secret(draft.kind)
         await self.save(credential := replace(draft, sha256=digest_of(secret)))
+        await self._store.changes.catch_up()
         parent = self.by_id.get(draft.parent_id or "")
         if draft.parent_id and not (parent and parent.is_live):
             await self.end([credential])
@@ -134,6 +154,7 @@ class Credentials:
             values = credential.columns()
             if not connection.execute(_TABLE.update().filter_by(id=credential.id), values).rowcount:
                 connection.execute(_TABLE.insert(), values)
+            self._store.changes.note(connection, "credential", credential.id)
 
         async def work() -> None:
             await self._store.write(write, durable=True)
@@ -152,21 +173,23 @@ class Credentials:
         now = time.time()
 
         def write(connection: sa.Connection) -> None:
-            for key in ending:
+            # Another server may have issued some that this one has yet to hear of.
+            for key in (keys := list(ending)):
                 change = _TABLE.update().values(revoked_at=now) if key in kept else _TABLE.delete()
                 connection.execute(change.where(_TABLE.c.id == key))
+                if self._store.is_shared:
+                    made = connection.scalars(sa.select(_TABLE.c.id).filter_by(parent_id=key))
+                    keys += [each for each in made if each not in ending]
+            self._store.changes.note(connection, "credential", *keys)
 
         async def work() -> None:
             # It is refused from now on, even if a full disk keeps that from the store.
             for key, each in ending.items():
                 self._keep(replace(each, revoked_at=each.revoked_at or now))
-                for cut in list(self._cuts.get(key, ())):
-                    cut()
+                self._cut(key)
             await self._store.write(write, durable=True)
             for key in ending.keys() - kept:
-                self._ids.pop(ending[key].sha256, None)
-                self.by_id.pop(key, None)
-                self.last_used.pop(key, None)
+                self._forget(key)
 
         if ending:
             await to_its_end(work())

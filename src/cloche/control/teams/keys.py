@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import math
 import re
 import time
@@ -18,6 +17,7 @@ from cloche.control.access import Caller
 from cloche.control.ids import is_id
 from cloche.control.lifecycle_options import Seconds, Strict
 from cloche.control.options import Name
+from cloche.control.store import Store
 from cloche.control.teams.credentials import Credential, Credentials, digest_of
 from cloche.control.teams.settings import NO_LIMITS, Limits, merged
 from cloche.errors import (
@@ -51,20 +51,22 @@ class TokenOptions(Strict):
 
 
 class Keys:
-    def __init__(self, credentials: Credentials) -> None:
-        self._all, self._changing = credentials, asyncio.Lock()
+    def __init__(self, store: Store, credentials: Credentials) -> None:
+        self._all, self._turn = credentials, store.turn
 
-    async def set_own(self, team_id: str, given: Mapping[str, str | None]) -> None:
+    async def set_own(self, team_id: str, given: Mapping[str, str | None], role: str) -> None:
         """The server's own keys, by name. None withdraws one."""
         wanted = {secret: name for name, secret in given.items() if secret}
         digests = set(map(digest_of, wanted))
         ours = [each for each in self._all.where(team_id=team_id, kind="key") if each.name in given]
         await self._all.end([each for each in ours if each.sha256 not in digests], for_good=True)
+        for each in (each for each in ours if each.sha256 in digests and each.role != role):
+            await self._all.save(replace(each, role=role))
         for secret, name in wanted.items():
             if not (
                 self._all.with_secret(secret) or re.match("cloche_(token|login|session)_", secret)
             ):
-                await self._all.issue(Credential(team_id=team_id, name=name), secret)
+                await self._all.issue(Credential(team_id=team_id, name=name, role=role), secret)
 
     def listed(self, caller: Caller, sandbox_id: str | None = None) -> list[Credential]:
         """Without a sandbox: keys, and people's logins and sessions."""
@@ -129,7 +131,7 @@ class Keys:
     ) -> tuple[Credential, str]:
         """A secret can't be shown twice, so a retry gives the same one a new secret."""
         mark = key and digest_of(f"{caller.credential_id} {key} {options.model_dump_json()}")
-        async with self._changing:
+        async with self._turn(f"keys {caller.team_id}"):
             others = [c for c in self.listed(caller, draft.sandbox_id) if c.kind == draft.kind]
             if earlier := next((c for c in others if mark and c.request_key == mark), None):
                 draft = earlier
@@ -141,7 +143,7 @@ class Keys:
             return await self._all.issue(replace(draft, request_key=mark))
 
     async def set_limits(self, caller: Caller, reference: str, changes: Limits) -> Credential:
-        async with self._changing:
+        async with self._turn(f"keys {caller.team_id}"):
             self.check_authority(caller, (found := self.find(caller, reference)).actions)
             if found.kind != "key":
                 raise InvalidArgumentError(f"a {found.kind} has only its team's limits")
@@ -149,7 +151,7 @@ class Keys:
             return found
 
     async def revoke(self, caller: Caller, reference: str, sandbox_id: str | None = None) -> None:
-        async with self._changing:
+        async with self._turn(f"keys {caller.team_id}"):
             found = self.find(caller, reference, sandbox_id)
             if not sandbox_id:
                 self.check_authority(caller, found.actions)

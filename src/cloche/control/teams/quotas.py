@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from contextlib import AbstractAsyncContextManager
 
 from cloche.control.access import Caller
 from cloche.control.books.owners import Owner
 from cloche.control.books.spending import Spending
 from cloche.control.books.storage import Storage
 from cloche.control.teams.guard import Guard
+from cloche.control.teams.tally import Check, SizesOf, Tally
 from cloche.engines.interface import Size
 from cloche.errors import QuotaError
-from cloche.host.capacity import Capacity
 
 _WORDS = {"running": "running sandboxes", "cpus": "CPUs", "memory_mib": "MiB of memory"}
 
@@ -23,58 +24,51 @@ def _amounts(sizes: Collection[Size]) -> dict[str, int]:
 
 
 class Quotas:
-    """What runs is what the host has promised room to, so there is no count to keep right."""
-
-    def __init__(
-        self,
-        guard: Guard,
-        capacity: Capacity,
-        owners: dict[str, Owner],
-        spending: Spending,
-        storage: Storage,
-    ) -> None:
-        self._guard, self._capacity, self._owners = guard, capacity, owners
+    def __init__(self, guard: Guard, tally: Tally, spending: Spending, storage: Storage) -> None:
+        self._guard, self._tally = guard, tally
         self._spending, self._storage = spending, storage
-        self._starting: dict[str, Size] = {}
 
-    def held(self, holder_id: str, but_for: Collection[str] = ()) -> dict[str, int]:
-        sizes = self._capacity.promised | self._starting
-        owners = ((key, self._owners.get(key)) for key in sizes if key not in but_for)
-        return _amounts([sizes[key] for key, it in owners if it and holder_id in it.holders])
+    async def held(self, holder_id: str) -> dict[str, int]:
+        return _amounts((await self._tally.running((), [holder_id]))(holder_id))
 
-    def check(self, owner: Owner, ids: Collection[str], size: Size, *, alone: bool = False) -> None:
-        """With `alone`, as if nothing else ran."""
-        self._check(owner, [size] * len(ids), None if alone else ids)
-
-    def _check(
-        self, owner: Owner, sizes: Collection[Size], beside_all_but: Collection[str] | None
-    ) -> None:
+    def _check_for(self, owner: Owner, sizes: Collection[Size]) -> Check | None:
+        """None if nothing limits them."""
         self._spending.check(owner)
-        asked, ids = _amounts(sizes), beside_all_but
-        for key, (who, limits) in self._guard.limits_over(*owner.holders).items():
-            bounds = {name: most for name in _WORDS if (most := getattr(limits, name)) is not None}
-            held = self.held(key, ids) if bounds and ids is not None else _amounts([])
-            for name, most in bounds.items():
-                if held[name] + asked[name] > most:
+        asked = _amounts(sizes)
+        bounds = [
+            (key, who, name, most)
+            for key, (who, limits) in self._guard.limits_over(*owner.holders).items()
+            for name in _WORDS
+            if (most := getattr(limits, name)) is not None
+        ]
+
+        def check(sizes_of: SizesOf) -> None:
+            for key, who, name, most in bounds:
+                if (total := _amounts(sizes_of(key))[name] + asked[name]) > most:
                     message = f"{who} may have {most} {_WORDS[name]}, and this would make it"
                     hint = "Ask for less, or have the limit raised." if asked[name] > most else None
-                    raise QuotaError(f"{message} {held[name] + asked[name]}", hint)
+                    raise QuotaError(f"{message} {total}", hint)
 
-    @contextlib.contextmanager
-    def starting(self, ids: Collection[str], size: Size) -> Iterator[None]:
-        """For sandboxes of one owner, until the host has promised them room."""
-        if owner := self._owners.get(next(iter(ids))):
-            self.check(owner, ids, size)
-        self._starting |= dict.fromkeys(ids, size)
-        try:
-            yield
-        finally:
-            for each in ids:
-                self._starting.pop(each, None)
+        return check if bounds else None
+
+    def check_alone(self, owner: Owner, sizes: Collection[Size]) -> None:
+        """As if nothing else ran. So a team's pools may hold as much again as it may run."""
+        if check := self._check_for(owner, sizes):
+            check(lambda holder: [])
+
+    async def check_now(self, owner: Owner, size: Size) -> None:
+        """It holds no room."""
+        if check := self._check_for(owner, [size]):
+            check(await self._tally.running((), [*filter(None, owner.holders)]))
+
+    def starting(self, ids: Collection[str], size: Size) -> AbstractAsyncContextManager[None]:
+        """For sandboxes of the first one's owner, until they run."""
+        if not (owner := self._tally.owners.get(next(iter(ids)))):
+            return contextlib.nullcontext()
+        return self._tally.counting(owner, ids, size, self._check_for(owner, [size] * len(ids)))
 
     def check_pool(self, caller: Caller, sizes: Collection[Size]) -> None:
-        """All of a team's pools together may hold as much again as it may run."""
-        self._check(Owner(caller.team_id, caller.key_id), sizes, None)
+        self.check_alone(Owner(caller.team_id, caller.key_id), sizes)
 
     async def check_storage(self, caller: Caller, *, adds_much: bool = True) -> None:
         """How much it will take is not known, so it is refused only once the limit is reached."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 
 import sqlalchemy as sa
 
 from cloche.control import schema
 from cloche.control.books.audit import NO_TEAM, Audit
 from cloche.control.books.ledger import DAY, Ledger
+from cloche.control.books.owners import Owner
 from cloche.control.registry import Registry
 from cloche.control.store import Store
 from cloche.control.teams.roster import Teams
@@ -37,6 +39,7 @@ class Sweeper:
             await self.sweep(team_id)
 
     async def sweep(self, team_id: str) -> None:
+        """What is in the store."""
         team, usual, now = self._teams.by_id.get(team_id), self._host.config.retention, time.time()
         kept = team.retention if team else Retention()
         await self._audit.prune(team_id, kept.audit_days or usual.audit_days)
@@ -47,9 +50,10 @@ class Sweeper:
             for row in await self._store.read(old.filter_by(team_id=team_id, state="ready")):
                 await self._snapshots.delete(row.id)
                 self._audit.record(team_id, "snapshot_expired", actor="server", target=row.id)
-        if kept.output_days:
-            for row in await self._store.read(
-                sa.select(schema.sandboxes.c.id).filter_by(team_id=team_id)
-            ):
-                if row.id in self._host.sandboxes:
-                    self._host.sandbox(row.id).journal.forget_ended(now - DAY * kept.output_days)
+
+    def sweep_output(self, owners: Mapping[str, Owner]) -> None:
+        """Of this host's sandboxes."""
+        for key, owner in owners.items():
+            team = self._teams.by_id.get(owner.team_id)
+            if team and (days := team.retention.output_days) and key in self._host.sandboxes:
+                self._host.sandbox(key).journal.forget_ended(time.time() - DAY * days)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
+import contextlib
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -72,17 +72,31 @@ class Team:
 
 class Teams:
     on_change: Callable[[Team], Awaitable[None]]
+    on_reload: Callable[[Team], Awaitable[None]]
+    """The first is for a change made here, and the second for one made by any server."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._changing = store, asyncio.Lock()
+        self._store = store
         self.by_id: dict[str, Team] = {}
         self._ids: dict[str, str] = {}
 
     async def open(self, needed: set[str]) -> None:
         for row in await self._store.read(sa.select(_TABLE)):
             self._keep(row)
+        self._store.changes.on("team", self._reload)
         for name in sorted({DEFAULT, *needed} - self._ids.keys()):
-            await self.create(TeamOptions(name=name), None)
+            with contextlib.suppress(NameTakenError):
+                await self.create(TeamOptions(name=name), None)
+
+    async def _reload(self, key: str) -> None:
+        if rows := await self._store.read(sa.select(_TABLE).filter_by(id=key)):
+            await self.on_reload(self._keep(rows[0]))
+        else:
+            self._forget(key)
+
+    def _forget(self, key: str) -> None:
+        if (team := self.by_id.pop(key, None)) and self._ids.get(team.name) == key:
+            del self._ids[team.name]
 
     def _keep(self, row: Row) -> Team:
         self.by_id[row.id], self._ids[row.name] = Team.of(row), row.id
@@ -97,18 +111,20 @@ class Teams:
         raise not_found(reference)
 
     async def _write(self, change: sa.Insert | sa.Update) -> Team:
+        def write(connection: sa.Connection) -> Row:
+            row = connection.execute(change.returning(_TABLE)).one()
+            self._store.changes.note(connection, "team", row.id)
+            return row
+
         async def work() -> Team:
-            returning = change.returning(_TABLE)
-            return self._keep(
-                await self._store.write(lambda c: c.execute(returning).one(), durable=True)
-            )
+            return self._keep(await self._store.write(write, durable=True))
 
         return await to_its_end(work())
 
     async def create(self, options: TeamOptions, key: str | None) -> Team:
         if is_id(options.name, "tm"):
             raise InvalidArgumentError(f"the name {options.name!r} has the form of an id")
-        async with self._changing:
+        async with self._store.turn("teams"):
             if team := self.look_up(options.name):
                 if key and team.request_key == key:
                     return team
@@ -121,7 +137,7 @@ class Teams:
 
     async def update(self, reference: str, changes: TeamChanges) -> Team:
         async def work() -> Team:
-            async with self._changing:
+            async with self._store.turn("teams"):
                 team = self.find(reference)
                 values = _columns(team.limits, team.retention, changes)
                 team = await self._write(_TABLE.update().filter_by(id=team.id).values(values))
@@ -145,11 +161,11 @@ class Teams:
             for table in (schema.api_keys, schema.agents):
                 connection.execute(table.delete().filter_by(team_id=team.id))
             connection.execute(_TABLE.delete().filter_by(id=team.id))
+            self._store.changes.note(connection, "team", team.id)
 
-        async with self._changing:
+        async with self._store.turn("teams"):
             await self._store.write(remove, durable=True)
-            self.by_id.pop(team.id, None)
-            self._ids.pop(team.name, None)
+            self._forget(team.id)
 
 
 def not_found(reference: str) -> TeamNotFoundError:

@@ -6,9 +6,12 @@ import asyncio
 import hashlib
 import math
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from typing import Protocol
 
+from cloche.errors import ServerUnavailableError
 from cloche.network.dialer import Dialer
 from cloche.network.http.messages import Request
 from cloche.network.http.replay import MAX_KEPT, Replay
@@ -35,23 +38,31 @@ class Use:
     token: Token | None = None
 
 
-class Credential:
-    """`on_renewed` stores the values, when a server has replaced a refresh token."""
+class Keeper(Protocol):
+    """Of a refresh token, which may be good for one use among all the servers that have it."""
 
+    def turn(self) -> AbstractAsyncContextManager[Credential | None]:
+        """Gives the secret as it is now."""
+
+    async def store(self, renewed: Credential) -> None: ...
+
+
+class Credential:
     def __init__(
         self,
         name: str,
         usage: Usage,
         values: Sequence[str],
         client_secret: str | None,
-        on_renewed: Callable[[Credential], Awaitable[None]],
+        keeper: Keeper,
+        tokens: Mapping[int, Token],
     ) -> None:
         self.name, self.usage, self.placeholder = name, usage, placeholder_of(name)
         self.values, self.client_secret = list(values), client_secret
-        self._rules, self._on_renewed = [*map(Rule.parse, usage.hosts)], on_renewed
+        self._rules, self._keeper = [*map(Rule.parse, usage.hosts)], keeper
         self._current, self.is_replaced = 0, False
-        self._tokens: dict[int, Token] = {}
-        self._seen_tokens: list[str] = []
+        self.tokens = dict(tokens)
+        self._seen_tokens = [each.access_token for each in tokens.values()]
         self._renewal: asyncio.Task[tuple[int, Token]] | None = None
         self._failed_at, self.tasks = -math.inf, Tasks()
 
@@ -91,8 +102,13 @@ class Credential:
         return Use(index, forms) if forms else None
 
     async def _put_token_in(self, request: Request, dialer: Dialer) -> Use:
-        known = self._tokens.get(index := self._current)
-        if not (token := known) or not token.is_fresh():
+        known = self.tokens.get(self._current)
+        index, token = await self._token(dialer)
+        forms = placing.in_header(request, "Authorization: Bearer {}", token.access_token)
+        return Use(index, forms, token if token is known else None)
+
+    async def _token(self, dialer: Dialer) -> tuple[int, Token]:
+        if not (token := self.tokens.get(index := self._current)) or not token.is_fresh():
             # It goes on if the guest leaves: a refresh token may be good for one use.
             is_resting = time.monotonic() < self._failed_at + _REST_AFTER_FAILURE
             if not self._renewal or (self._renewal.done() and not is_resting):
@@ -101,10 +117,25 @@ class Credential:
                 index, token = await asyncio.shield(self._renewal)
             except Unreachable as error:
                 raise Unreachable(str(error)) from None
-        forms = placing.in_header(request, "Authorization: Bearer {}", token.access_token)
-        return Use(index, forms, token if token is known else None)
+        return index, token
 
     async def _renew(self, dialer: Dialer) -> tuple[int, Token]:
+        assert self.usage.oauth
+        if self.usage.oauth.grant != "refresh_token":
+            return await self._fetch(dialer)
+        try:
+            async with self._keeper.turn() as newest:
+                if newest is None or newest is self:
+                    index, token = await self._fetch(dialer)
+                    self.values[index] = token.refresh_token or self.values[index]
+                    if token.refresh_token and not self.is_replaced:
+                        await self._keeper.store(self)
+                    return index, token
+        except ServerUnavailableError as error:
+            raise Unreachable(f"the token can't be renewed: {error.message}") from None
+        return await newest._token(dialer)
+
+    async def _fetch(self, dialer: Dialer) -> tuple[int, Token]:
         assert self.usage.oauth
         for tries_left in reversed(range(len(self.values))):
             value = self.values[index := self._current]
@@ -116,18 +147,14 @@ class Credential:
                 if not tries_left:
                     self._failed_at = time.monotonic()
                     raise
-        self._tokens[index] = token
+        self.tokens[index] = token
         self._seen_tokens = [*self._seen_tokens[-_OLD_TOKENS:], token.access_token]
-        if self.usage.oauth.grant == "refresh_token" and token.refresh_token:
-            self.values[index] = token.refresh_token
-            if not self.is_replaced:
-                await self._on_renewed(self)
         return index, token
 
     def failed(self, use: Use, status: int, tried: set[int]) -> bool:
         """Moves on from a value that a server has turned down. Returns whether to try again."""
-        if status == 401 and use.token and self._tokens.get(use.index) is use.token:
-            del self._tokens[use.index]
+        if status == 401 and use.token and self.tokens.get(use.index) is use.token:
+            del self.tokens[use.index]
             return True
         tried.add(use.index)
         if self._current == use.index:

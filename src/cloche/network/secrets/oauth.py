@@ -29,7 +29,7 @@ class Token(BaseModel):
     access_token: str = Field(pattern=r"^[!-~]{4,16384}$", repr=False)
     refresh_token: str | None = Field(None, pattern=r"^[ -~]{0,8192}$", repr=False)
     expires_in: float | None = None
-    fetched: float = Field(0, exclude=True)
+    fetched: float = 0
 
     def is_fresh(self) -> bool:
         life = math.inf if self.expires_in is None else self.expires_in

@@ -5,6 +5,7 @@ import { draw, h, icon } from "./dom.js";
 import { sentence } from "./format.js";
 import { button, choice, complaint, empty, toast } from "./parts.js";
 import audit from "./pages/audit.js";
+import hosts from "./pages/hosts.js";
 import images from "./pages/images.js";
 import keys from "./pages/keys.js";
 import sandbox from "./pages/sandbox.js";
@@ -27,6 +28,7 @@ const PAGES = {
   keys: [keys, "Keys", "key", "keys:read", "Team"],
   audit: [audit, "Audit log", "audit", "audit:read", "Team"],
   teams: [teams, "Teams", "team", "teams:read", "Server"],
+  hosts: [hosts, "Hosts", "sandbox", "hosts:read", "Server"],
 };
 const [app, root] = [document.getElementById("app"), document.documentElement];
 const [nav, page, banner] = [h("nav", { "aria-label": "Pages" }), h("div.stack"), h("div.notice.warn", { hidden: true })];

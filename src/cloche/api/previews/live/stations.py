@@ -18,6 +18,7 @@ from cloche.control.store import Row
 from cloche.control.tokens import Token
 from cloche.host.desktop.replies import DevTools
 from cloche.host.desktop.service import VIEWERS, Desktop
+from cloche.host.setup import VIEWER
 from cloche.network.http.http1_client import Http1Client
 from cloche.network.http.messages import Headers, Request, Response, plain_response
 
@@ -36,6 +37,7 @@ class Stations:
         self, request: Request, texts: list[str], until_sent: contextlib.ExitStack
     ) -> Response:
         (path, _, query), novnc = request.target.partition("?"), self._plane.host.assets.viewer
+        await self._plane.depot.provide(VIEWER)
         if path.startswith(_STATIC):
             return await files.served(path.removeprefix(_STATIC), novnc)
         if path not in ("/screen", "/screen/state", "/screen/rfb", "/cdp"):

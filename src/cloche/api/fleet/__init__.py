@@ -1,0 +1,1 @@
+"""Gets each request to the server of a fleet that can answer it."""

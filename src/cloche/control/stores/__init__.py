@@ -1,0 +1,1 @@
+"""The databases that a store can be in, and the way from one to the other."""
