@@ -101,6 +101,15 @@ def measure_all(
             run("filled", plain, teams.pages(samples))
         if "clients" in parts:
             run("pooled", pooled, clients.measures(compare))
+        if "fleet" in parts:
+            # It loads PostgreSQL's driver, which no other part needs.
+            from cloche.bench import fleet
+
+            run(
+                "pooled",
+                pooled,
+                fleet.measures(scratch / "fleet", assets, compare, isolation == "emulated"),
+            )
         if "lifecycle" in parts:
             if engine == "gvisor":
                 run("plain", plain, gvisor.waking(Bare(build / "runsc", image, scratch), compare))

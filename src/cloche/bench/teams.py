@@ -27,6 +27,8 @@ from cloche.control.books.owners import Owner
 from cloche.control.ids import new_id
 from cloche.control.oversight import Oversight
 from cloche.control.store import Store
+from cloche.control.stores.sqlite import SqliteStore
+from cloche.control.surroundings import Surroundings
 from cloche.control.teams.credentials import Credential
 from cloche.control.teams.roster import DEFAULT, TeamOptions
 from cloche.control.teams.settings import Limits
@@ -50,10 +52,9 @@ async def _books(folder: Path) -> AsyncIterator[tuple[Store, Oversight]]:
     """The server's own, in this process. Precondition: no server has that home."""
     (home := Home(folder)).create()
     commons = Commons(home.gateway, Config().network, await HostSources.find(None))
-    await (store := Store(home.database)).open()
-    books = Oversight(
-        store, Host(home, Config(), Cgroup(2, {}), commons), Vault(store, home.secrets_key)
-    )
+    await (store := SqliteStore(home.database)).open()
+    host = Host(home, Config(), Cgroup(2, {}), commons)
+    books = Oversight(store, host, Vault(store, home.secrets_key), Surroundings(host, ""))
     await books.open()
     try:
         yield store, books
@@ -151,10 +152,8 @@ def fill(folder: Path) -> None:
 
 
 def pages(samples: int) -> Iterator[Row]:
-    call, month = (
-        partial(Connection().call, "GET"),
-        dict[str, Any]({"since": time.time() - _DAYS * DAY}),
-    )
+    call = partial(Connection().call, "GET")
+    month = dict[str, Any]({"since": time.time() - _DAYS * DAY})
     questions: dict[str, tuple[str, dict[str, Any]]] = {
         "usage by the hour": ("usage", month | {"interval": "hour"}),
         "usage by key": ("usage", month | {"by": "key"}),
