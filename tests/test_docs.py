@@ -20,8 +20,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 ON_MICROVMS = ["engines.md"]
 # These need an image that is slow to build, so they run beside its other tests.
 ELSEWHERE = ["code.md", "agents.md", "desktop.md", "browser.md"]
-# tests/frameworks/ runs this one where the frameworks are installed.
-ELSEWHERE += ["frameworks.md"]
+# tests/frameworks/ runs this one where the frameworks are installed, and tests/fleet/ the next.
+ELSEWHERE += ["frameworks.md", "fleet.md"]
 
 
 def programs(language, only=None):
@@ -72,6 +72,13 @@ def test_shell_examples_run(private, tmp_path, program):
 def test_config_examples_load(tmp_path, text):
     (tmp_path / "config.toml").write_text(text)
     assert load_config(tmp_path / "config.toml") != Config()
+
+
+def test_a_fleets_config_loads_with_what_the_jobs_add(tmp_path):
+    (page,) = programs("toml", ["fleet.md"])
+    node = '[node]\nrole = "host"\nkeys = "/keys"\naddress = "10.0.0.1"\nregion = "eu"\n'
+    (tmp_path / "config.toml").write_text(page.values[0] + node)
+    assert load_config(tmp_path / "config.toml").fleet.regions[0].name == "eu"
 
 
 def test_pages_and_tests_that_are_named_exist():
