@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -63,6 +64,11 @@ def test_the_docs_examples_run(fleet, tmp_path, language, run):
 
 def test_a_fork_spreads_with_its_memory(fleet):
     start_counter(box := Sandbox.create())
+    # Hosts that have used the image are preferred, by reports that are a second or two old.
+    for number in (1, 2, 3):
+        box.fork(labels={"host": f"host-{number}"})[0].delete()
+    eventually(lambda: sum(each.running for each in Host.list()) == 1)
+    time.sleep(2)
     children = box.fork(6)
     assert len({each.host_id for each in children}) == 3
     assert [count(each) for each in (*children, box)] == [1] * 7

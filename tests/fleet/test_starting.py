@@ -78,6 +78,13 @@ def test_wrong_keys_stop_a_server_with_the_cause(fleet, tmp_path, others, cause)
     assert re.search(cause, refusal(fleet, tmp_path / "home", settings(fleet, tmp_path / "keys")))
 
 
+def test_a_host_that_nomad_gave_no_socket_stops_with_the_cause(fleet, tmp_path, monkeypatch):
+    monkeypatch.setenv("NOMAD_SECRETS_DIR", str(tmp_path))
+    monkeypatch.setenv("CLOCHE_NOMAD_NODE", "any")
+    text = settings(fleet).replace('role = "replica"', 'role = "host"')
+    assert "alloc_dir" in refusal(fleet, tmp_path / "home", text)
+
+
 def test_a_wrong_version_stops_a_server_with_the_cause(fleet, tmp_path):
     ((version,),) = fleet.sql("SELECT version_num FROM alembic_version")
     fleet.sql("UPDATE alembic_version SET version_num = '9999'")

@@ -38,9 +38,7 @@ class Fleet(LocalFleet):
         self.start()
         with contextlib.closing(self):
             yield self
-        logs = "".join(
-            path.read_text() for path in self.folder.glob("*/nomad/alloc/*/alloc/logs/*.0")
-        )
+        logs = "".join(path.read_text() for path in self.folder.glob("*/alloc/*/alloc/logs/*.0"))
         logs += "".join(path.read_text() for path in self.folder.glob("*/home/server.log"))
         assert not (faults := re.findall(".*Traceback.*", logs)), [
             each[-3000:] for each in faults[:3]

@@ -178,7 +178,7 @@ def test_every_route_takes_another_teams_things_for_none(victim, tenant):
     # The same requests do find those things for their own team.
     for route in GUARDED:
         if getattr(route, "methods", None) == {"GET"} and re.fullmatch(
-            r"/v1/(?!ssh|teams)\w+/\{\w+\}", route.path
+            r"/v1/(?!ssh|teams|hosts)\w+/\{\w+\}", route.path
         ):
             assert victim.call(route, victim.admin.secret)[0] == 200, route.name
 

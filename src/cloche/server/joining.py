@@ -50,6 +50,8 @@ class Joining:
         self._home, self._config, self._node, self._stack = home, config, config.node, stack
         self._keys, self._buckets = NodeKeys(self._node.keys), Buckets(config.fleet)
         self._keys.check()
+        if self._node.role == "host":
+            _check_nomads_socket()
         had, given = home.secrets_key, self._keys.secrets_key
         if had.exists() and read_record(KeyRecord, had) != read_record(KeyRecord, given):
             hint = "Make the fleet's keys with `cloche fleet keys`, with this CLOCHE_HOME."
@@ -111,12 +113,24 @@ class Joining:
                     await asyncio.sleep(0.2)
 
 
+def _nomads_socket() -> str | None:
+    secrets = os.environ.get("NOMAD_SECRETS_DIR")
+    return f"{secrets}/api.sock" if secrets and os.environ.get("CLOCHE_NOMAD_NODE") else None
+
+
+def _check_nomads_socket() -> None:
+    """If its path is too long for a socket, Nomad starts the task without one."""
+    if (socket := _nomads_socket()) and not os.path.exists(socket):
+        raise ConfigError(
+            f"Nomad has made no {socket}, so this host could not tell a drain from an upgrade",
+            "Give Nomad's client an alloc_dir whose path has at most 48 bytes.",
+        )
+
+
 async def _is_drained_by_nomad() -> bool:
-    secrets, node = os.environ.get("NOMAD_SECRETS_DIR"), os.environ.get("CLOCHE_NOMAD_NODE")
-    if not (secrets and node):
+    if not (socket := _nomads_socket()):
         return False
-    folder = os.open(secrets, os.O_RDONLY | os.O_DIRECTORY)
-    transport = httpx.AsyncHTTPTransport(uds=f"/proc/self/fd/{folder}/api.sock")
+    node, transport = os.environ["CLOCHE_NOMAD_NODE"], httpx.AsyncHTTPTransport(uds=socket)
     try:
         async with httpx.AsyncClient(transport=transport, timeout=5) as client:
             token = {"X-Nomad-Token": os.environ.get("NOMAD_TOKEN", "")}
@@ -125,5 +139,3 @@ async def _is_drained_by_nomad() -> bool:
     except httpx.HTTPError as error:
         log.warning("Nomad does not say whether this is a drain, so the sandboxes stay: %r", error)
         return False
-    finally:
-        os.close(folder)

@@ -11,6 +11,7 @@ import shlex
 import shutil
 import signal
 import sys
+import tempfile
 import threading
 import urllib.request
 from collections.abc import Callable, Mapping
@@ -62,6 +63,10 @@ class LocalFleet:
         self.keys: NodeKeys = make_keys(self.folder / "keys")
         self.api_key = self.keys.api_key.read_text().strip()
         try:
+            # Each task has a socket far below Nomad's alloc_dir, so the way there must be short.
+            short = tempfile.TemporaryDirectory(prefix="cloche-", dir="/run")
+            self._shortcut = Path(self._stack.enter_context(short), "fleet")
+            self._shortcut.symlink_to(self.folder.resolve())
             self._lay_the_network()
             say("starting PostgreSQL, SeaweedFS and Nomad")
             self._start_services(programs)
@@ -193,7 +198,7 @@ class LocalFleet:
         # It would ask for a cloud's metadata.
         unasked = "env_aws,env_gce,env_azure,env_digitalocean,consul,vault"
         client["options"] = {"fingerprint.denylist": unasked, "driver.allowlist": "raw_exec"}
-        client["no_host_uuid"] = True
+        client |= {"no_host_uuid": True, "alloc_dir": str(self._shortcut / name / "alloc")}
         plugin = [{"raw_exec": [{"config": [{"enabled": True}]}]}]
         consul = {"auto_advertise": False, "client_auto_join": False}
         self.services.start_nomad(
@@ -237,10 +242,6 @@ class LocalFleet:
 
         self.services.wait_for("the fleet", is_whole, 300)
 
-    def close_hosts(self) -> None:
-        for each in self.hosts.values():
-            each.kill_all()
-
 
 def _get(url: str, key: str = "-") -> Any:
     """None unless it answers well."""
@@ -255,10 +256,10 @@ def _get(url: str, key: str = "-") -> Any:
 
 def run_until_stopped(home: Home, plan: Plan, say: Callable[[str], object]) -> None:
     """Prints what a shell needs in order to use it."""
-    fleet = LocalFleet(home.root / "fleet-dev", Assets(home.assets), plan)
+    fleet = LocalFleet(home.local_fleet, Assets(home.assets), plan)
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
-    with (home.root / "fleet-dev.lock").open("w") as lock, contextlib.suppress(KeyboardInterrupt):
+    with home.local_fleet_lock.open("w") as lock, contextlib.suppress(KeyboardInterrupt):
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
