@@ -36,7 +36,7 @@ export interface UpdateOptions
   autoSnapshots?: number | api.AutoSnapshots | false | null | undefined;
 }
 
-type Reshaped = keyof MachineOptions | keyof api.SandboxChanges | "template" | "volumes" | "region";
+type Reshaped = keyof MachineOptions | keyof api.SandboxChanges | "template" | "volumes";
 
 export interface SandboxOptions
   extends Fields<api.SandboxOptions, Reshaped>, MachineOptions, UpdateOptions, ServerOptions {
