@@ -98,6 +98,8 @@ def make_app(
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        # The gate has Cloche's own, which quotes nothing of a request.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         dependencies=[Depends(_check_route)],
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={

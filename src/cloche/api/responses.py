@@ -60,6 +60,11 @@ def answer(content: object, status: int = 200) -> Response:
     return Response(encode(content), status, media_type="application/json")
 
 
+def whole(pieces: Sequence[bytes]) -> Response:
+    """A stream of events that has already ended."""
+    return Response(b"".join(pieces), 200, {"x-content-type-options": "nosniff"}, NDJSON)
+
+
 def problem_of(error: ClocheError, status: int | None = None) -> dict[str, object]:
     title = error.code.replace("_", " ").capitalize()
     fields = {"title": title, "status": status or error.status, "detail": error.message}

@@ -17,6 +17,7 @@ from cloche.control.store import Lock, Store, StoreUnavailableError
 from cloche.errors import InvalidArgumentError
 
 _TABLE, _PAGE = schema.events, 1000
+_INSERT = _TABLE.insert()
 RECORDING = Lock("events", is_shared=True)
 """Held by each write that records some."""
 _WHY_DELETED = {
@@ -49,7 +50,7 @@ class Events:
             own = {"time": time.time(), "sandbox_id": row["id"], "reason": row["state_reason"]}
             return own | {key: row.get(key) for key in ("team_id", "name", "state")}
 
-        connection.execute(_TABLE.insert(), [event(row) for row in rows])
+        connection.execute(_INSERT, [event(row) for row in rows])
 
     def announce(self) -> None:
         self._news.set()

@@ -9,6 +9,7 @@ import json
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 import sqlalchemy as sa
@@ -67,6 +68,7 @@ class Registry:
         self._by_id = in_team.where(table.c.id == sa.bindparam("value"))
         self._by_name = in_team.where(table.c.name == sa.bindparam("value"))
         self._by_key = in_team.where(table.c.request_key == sa.bindparam("value"))
+        self._insert, self._moves = table.insert(), cache(self._move_to)
         # What this process made. It spares each command a trip to the store.
         self._made: dict[str, Row] = {}
         self._making: set[str] = set()
@@ -257,7 +259,7 @@ class Registry:
         shared["key_id"] = request.caller.key_id
         shared |= {"state": "creating", "request_key": request.key, "request_hash": digest}
         fresh = [shared | {"id": each, "request_index": index} for index, each in enumerate(ids)]
-        connection.execute(self.table.insert(), fresh)
+        connection.execute(self._insert, fresh)
         self._on_new_state(connection, fresh)
         return []
 
@@ -265,20 +267,24 @@ class Registry:
         self, ids: Sequence[str], state: str, durable: bool, /, **values: object
     ) -> list[Row]:
         """Returns the rows that moved. Those whose state does not allow it are left as they are."""
+        given = {**self._at_any_move, **values, "state": state, "which": list(ids)}
+
+        def move(connection: sa.Connection) -> Sequence[Row]:
+            if rows := connection.execute(self._moves(state), given).all():
+                self._on_new_state(connection, [row._mapping for row in rows])
+            return rows
+
+        return self._noted(await self._write(move, durable or None))
+
+    def _move_to(self, state: str) -> sa.Executable:
+        """Made once: to build a statement takes as long as to run it."""
         columns = self.table.c
         allowed: sa.ColumnElement[bool] = columns.state.in_(ENTERED_FROM[self.table.name][state])
         if state != "deleting":
             # Or a host that was cut off could speak for what has gone on elsewhere.
             allowed &= (columns.host_id == self._host_id) | (columns.state == "creating")
-        change = self.table.update().where(columns.id.in_(ids), allowed)
-        change = change.values(state=state, **self._at_any_move | values)
-
-        def move(connection: sa.Connection) -> Sequence[Row]:
-            if rows := connection.execute(change.returning(self.table)).all():
-                self._on_new_state(connection, [row._mapping for row in rows])
-            return rows
-
-        return self._noted(await self._write(move, durable or None))
+        which = columns.id.in_(sa.bindparam("which", expanding=True))
+        return self.table.update().where(which, allowed).returning(self.table)
 
     async def update(self, row_id: str, durable: bool = True, **values: object) -> list[Row]:
         change = self.table.update().where(self.table.c.id == row_id).values(values)

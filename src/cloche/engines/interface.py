@@ -66,6 +66,8 @@ class Machine(Protocol):
 
     id: str
     has_own_clock: bool
+    polls: bool
+    """Whether it takes CPU while its guest has nothing to do."""
 
     @property
     def footprint(self) -> Gauges: ...
@@ -82,7 +84,8 @@ class Machine(Protocol):
     def freeze(self) -> None:
         """Take no CPU until thaw(). Precondition: its guest has nothing to do."""
 
-    def thaw(self) -> None: ...
+    def thaw(self) -> None:
+        """Costs nothing unless it is frozen, by this server or an earlier one."""
 
     async def ended(self) -> Ending:
         """Watch over the machine until it is gone, and tell why, if it was not destroyed."""

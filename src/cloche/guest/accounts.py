@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 
 from cloche.guest import image
 from cloche.guest.network.furnishing import TRUST_VARIABLES
@@ -10,6 +11,8 @@ from cloche.guest.refusal import Refusal
 from cloche.guest.small_files import read
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_MOST_KEPT, _TICK = 64 << 10, 0.05
+_kept: dict[str, tuple[object, list[list[str]]]] = {}
 
 
 class Account:
@@ -80,5 +83,17 @@ def _user(wanted: str) -> Account:
 
 
 def _rows(path: str, width: int) -> list[list[str]]:
+    """Each command needs two of these files, and to read one takes six system calls."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return []
+    mark = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    if (kept := _kept.get(path)) and kept[0] == mark:
+        return kept[1]
     lines = os.fsdecode(read(path)).splitlines()
-    return [row for line in lines if len(row := line.split(":")) == width]
+    rows = [row for line in lines if len(row := line.split(":")) == width]
+    # A change within the same tick of the file system's clock would leave the mark as it is.
+    if rows and status.st_size < _MOST_KEPT and time.time() - status.st_ctime > _TICK:
+        _kept[path] = mark, rows
+    return rows

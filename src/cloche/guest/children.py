@@ -5,10 +5,11 @@ from __future__ import annotations
 import errno
 import os
 import signal
+import threading
 
 from cloche.guest.accounts import Account
 from cloche.guest.family import Family
-from cloche.guest.linux_unsafe import set_real_ids
+from cloche.guest.linux_unsafe import pressure, set_real_ids
 from cloche.guest.loop import Loop
 from cloche.guest.refusal import Refusal
 
@@ -24,6 +25,7 @@ class Children:
         self.families: dict[str, Family] = {}
         self.new_family = new_family
         self._loop = loop
+        self._when_none: Callable[[], object] | None = None
         self._watchers: dict[int, tuple[Callable[[int], None], Callable[[], None]]] = {}
         loop.on_child_exit(self._reap)
 
@@ -54,7 +56,8 @@ class Children:
         self.families[family.name] = family
         try:
             os.chdir(cwd)
-            os.umask(umask)
+            if umask != UMASK:
+                os.umask(umask)
             program = _locate(argv[0], env.get("PATH", ""))
             with family:
                 set_real_ids(account.uid, account.gid, list(account.groups()))
@@ -64,7 +67,8 @@ class Children:
             raise
         finally:
             set_real_ids(0, 0, [])
-            os.umask(UMASK)
+            if umask != UMASK:
+                os.umask(UMASK)
             os.chdir("/")
         self._watchers[pid] = (on_exit, on_stop)
         return pid
@@ -96,6 +100,15 @@ class Children:
         for family in list(self.families.values()):
             if family.remove_if_empty():
                 del self.families[family.name]
+        # Root can take a process out of its family, but not out of the kernel's count.
+        if self._when_none and not self.families and pressure()[2] <= threading.active_count():
+            callback, self._when_none = self._when_none, None
+            callback()
+
+    def when_none(self, callback: Callable[[], object]) -> None:
+        """Once the agent is the only process. It replaces any that still waits."""
+        self._when_none = callback
+        self._sweep()
 
 
 def _locate(name: str, path: str) -> str:

@@ -27,6 +27,7 @@ STDOUT, STDERR = 1, 2
 _SIGKILL = 9
 _READ_SIZE = 64 << 10
 _LARGEST_PIPE = 1 << 20
+_NOTE_DELAY = 0.05
 
 
 class Command:
@@ -34,6 +35,8 @@ class Command:
         self._loop = loop
         self._backlog = Backlog()
         self._reader: Stream | None = None
+        self._note = b""
+        self._killed_alone_for: str | None = None
         self._sources: dict[int, int] = {}
         self._terminal: int | None = None
         self._input: int | None = None
@@ -93,14 +96,22 @@ class Command:
         fcntl.ioctl(self._terminal, termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))
         return [os.ttyname(replica), 0, 0]
 
-    def attach(self, stream: Stream, offset: int) -> None:
+    def attach(self, stream: Stream, offset: int, is_in_a_hurry: bool = True) -> None:
+        """Waking the host for the pid alone would take a CPU from a short command."""
         if self._reader:
             self._reader.close({"error": "wrong_state", "message": "another reader took over"})
         self._reader = stream
         self._backlog.rewind(offset)
-        stream.try_send(frames.pack({"pid": self.pid, "offset": self._backlog.offset}), frames.NOTE)
+        self._note = frames.pack({"pid": self.pid, "offset": self._backlog.offset})
+        self._send_note() if is_in_a_hurry else self._loop.after(_NOTE_DELAY, self._send_note)
         stream.on_change = self._pump
         self._pump()
+
+    def _send_note(self) -> None:
+        if self._reader and self._note:
+            self._loop.cancel(self._send_note)
+            self._reader.try_send(self._note, frames.NOTE)
+            self._note = b""
 
     def resize(self, rows: int, cols: int) -> None:
         if self._terminal is None or self.outcome:
@@ -115,7 +126,7 @@ class Command:
 
     def _time_out(self) -> None:
         if self._spares_children:
-            self.family.killed_for = "timeout"
+            self._killed_alone_for = "timeout"
             signal_all({self.pid}, _SIGKILL)
         else:
             self.family.kill("timeout")
@@ -141,16 +152,21 @@ class Command:
         self._pump()
 
     def _pump(self) -> None:
-        reader, backlog = self._reader, self._backlog
-        while reader and (piece := backlog.peek()) and reader.try_send(piece):
-            backlog.advance()
-        if reader and self.outcome and not backlog.peek():
-            reader.close(self.outcome)
+        if self._reader and (self.outcome or self._backlog.peek()):
+            send = partial(self._send, self._reader)
+            self._reader.in_one_write(send) if self._note or self.outcome else send()
         for fd in self._sources:
-            if self.outcome or backlog.has_room():
+            if self.outcome or self._backlog.has_room():
                 self._loop.watch(fd, READ, partial(self._on_readable, fd))
             else:
                 self._loop.unwatch(fd)
+
+    def _send(self, reader: Stream) -> None:
+        self._send_note()
+        while (piece := self._backlog.peek()) and reader.try_send(piece):
+            self._backlog.advance()
+        if self.outcome and not self._backlog.peek():
+            reader.close(self.outcome)
 
     def _exited(self, code: int) -> None:
         """What daemons write from now on is read and dropped, so that they never block."""
@@ -159,7 +175,7 @@ class Command:
             taken = 0
             while taken <= _LARGEST_PIPE and (count := self._read(fd)):
                 taken += count
-        killed_for = self.family.why_killed() if code else None
+        killed_for = (self._killed_alone_for or self.family.why_killed()) if code else None
         self.outcome = {
             "exit_code": 128 - code if code < 0 else code,
             "signal": -code if code < 0 else None,

@@ -28,7 +28,7 @@ class Commands:
         """A repeated id is a retry, and attaches to the command that the first try started."""
         if request["id"] not in self._known:
             self._known[request["id"]] = Command(self._loop, self._children, request)
-        self._known[request["id"]].attach(stream, 0)
+        self._known[request["id"]].attach(stream, 0, not request.get("is_followed"))
 
     def converse(self, stream: Stream, request: Message) -> None:
         from cloche.guest.conversation import Conversation
@@ -72,10 +72,11 @@ class Commands:
             family.kill("killed")
 
     def forget(self, stream: Stream, request: Message) -> None:
-        """The host has stored the command's end."""
-        if command := self._known.pop(request["id"], None):
-            command.release_output()
-        stream.close({})
+        """The host has stored the end of this command, and of any more."""
+        for name in (request["id"], *request.get("more", ())):
+            if command := self._known.pop(name, None):
+                command.release_output()
+        stream.close({"more": True})
 
     def forget_ended(self, keep: list[str]) -> None:
         for name, command in list(self._known.items()):

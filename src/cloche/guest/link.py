@@ -33,6 +33,7 @@ class Stream:
         self._link, self._session, self._number = link, session, number
         self.changed = threading.Condition(link.lock)
         self.on_change: Callable[[], object] | None = None
+        self.in_one_write = link.in_one_write
         self.inbox: deque[bytes] = deque()
         self.ended = self.closed = False
         self.outcome: Message | None = None

@@ -55,6 +55,9 @@ class Agent:
             "kill": commands.kill,
             "kill_all": self._kill_all,
             "forget": commands.forget,
+            "until_idle": lambda stream, _: self._children.when_none(
+                lambda: stream.close({"idle": threading.active_count() == 1})
+            ),
             **dict.fromkeys(("dial", "dial_path"), self._carrier.dial),
             "listen": self._carrier.listen,
             "accept": self._carrier.accept,
@@ -110,7 +113,8 @@ class Agent:
     def _settle(self, stream: Stream, request: Message) -> None:
         """The first request to a new machine."""
         self._commands.forget_ended(request["keep"])
-        self._carrier.after_restore()
+        if not request.get("again"):
+            self._carrier.after_restore()
         self._platform.settle(request, self._children)
         stream.close({})
 

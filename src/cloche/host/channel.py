@@ -101,7 +101,13 @@ class Stream:
 
 
 class Channel:
-    def __init__(self, ends: tuple[int, int], on_violation: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        ends: tuple[int, int],
+        on_violation: Callable[[str], None],
+        before_write: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.written, self._before_write = asyncio.Event(), before_write
         self.session = Session(secrets.token_bytes(frames.EPOCH_BYTES), is_host=True)
         self.streams: dict[int, Stream] = {}
         self.failure: ClocheError | None = None
@@ -118,6 +124,7 @@ class Channel:
 
     def greet(self, preamble: bytes = b"") -> None:
         """Requests may follow at once, without waiting for the agent's greeting."""
+        self._before_write()
         self._pipes.write(preamble + frames.hello(self.session.epoch))
 
     async def agents_version(self) -> int:
@@ -128,6 +135,8 @@ class Channel:
         return self.version
 
     def write(self, data: bytes) -> None:
+        self._before_write()
+        self.written.set()
         if self._held is not None:
             self._held.append(data)
         elif self._pipes.unwritten > _MAX_UNWRITTEN:

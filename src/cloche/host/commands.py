@@ -25,7 +25,7 @@ from cloche.system.tasks import Tasks
 from cloche.wire import frames
 
 _SHOWN_CHARACTERS = 4096
-_LEFT_IN_AGENT = 16 << 20
+_LEFT_IN_AGENT, _FORGET_DELAY = 16 << 20, 0.1
 # Linux's usual ARG_MAX.
 _MAX_COMMAND = 2 << 20
 
@@ -52,6 +52,8 @@ class CommandSpec:
     notes: dict[str, Any] | None = None
     spares_children: bool = False
     """Whether its time-out kills its first process alone."""
+    is_followed: bool = False
+    """Whether its caller waits for its output anyway, and so can wait to hear that it has begun."""
 
 
 class Commands:
@@ -59,7 +61,7 @@ class Commands:
         self, journal: Journal, channel: Channel, env: Callable[[], dict[str, str]]
     ) -> None:
         self._journal, self._channel, self._env = journal, channel, env
-        self._tasks = Tasks()
+        self._tasks, self._forgetting, self._stored = Tasks(), Tasks(), list[str]()
 
     def follow_inherited(self) -> None:
         """Take up the commands that ran under an earlier server, or in a clone's source."""
@@ -153,10 +155,18 @@ class Commands:
             process.finish(save=not process.refusal)
             return
         if process.finish():
-            # The reply to the caller goes first.
-            await asyncio.sleep(0.01)
-            with contextlib.suppress(ClocheError):
-                await self._channel.call("forget", id=process.id)
+            self._stored.append(process.id)
+            if len(self._stored) == 1:
+                self._forgetting.spawn(self._forget_stored())
+
+    async def _forget_stored(self) -> None:
+        """Later, and all at once, so that neither this caller nor the next command waits for it."""
+        await asyncio.sleep(_FORGET_DELAY)
+        (first, *more), self._stored = self._stored, []
+        with contextlib.suppress(ClocheError):
+            if not (await self._channel.call("forget", id=first, more=more)).get("more"):
+                for each in more:
+                    await self._channel.call("forget", id=each)
 
     async def _store_output(self, process: Process, stream: Stream) -> None:
         if not (frame := await stream.receive()):
@@ -213,6 +223,7 @@ class Commands:
     async def close(self) -> None:
         """Precondition: the channel is closed, so each follower ends by itself."""
         await self._tasks.drain(0.5)
+        await self._forgetting.drain(0)
 
 
 async def _send_whole(stream: Stream, data: bytes) -> None:

@@ -49,10 +49,10 @@ class Guest:
         self.machine = machine
         self.end_reason: str | None = None
         self.end_detail: str | None = None
-        self.is_a_sandboxs = False
+        self._has_settled = self.is_a_sandboxs = False
         """What such a guest says is its team's, and stays out of the server's log."""
         self.on_end: Callable[[str], object] = lambda reason: None
-        self.channel = Channel(machine.open_channel(), self._violated)
+        self.channel = Channel(machine.open_channel(), self._violated, machine.thaw)
         self.channel.greet(preamble)
         self._watcher = asyncio.create_task(self._watch())
 
@@ -78,6 +78,7 @@ class Guest:
         The answer is not awaited: the agent deals with this before any later request.
         """
         own = {"hostname": hostname, "seed": secrets.token_hex(32), "time": time.time()}
+        own["again"], self._has_settled = self._has_settled, True
         self.channel.open("settle", max_tasks=max_tasks, keep=keep, **own)
 
     async def set_clock(self) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import math
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
@@ -88,3 +90,12 @@ def refusal(outcome: dict[str, Any]) -> ClocheError:
             code, message, "Start it with stdin=True for input, pty=True for a terminal."
         )
     return error_from_code(code, message) if code in _REFUSALS else GuestError(message)
+
+
+def passable_json(text: bytes) -> Any:
+    """For values that go on to clients as they are. A number that JSON lacks becomes None."""
+    return json.loads(text.decode(), parse_constant=_finite, parse_float=_finite)
+
+
+def _finite(text: str) -> float | None:
+    return number if math.isfinite(number := float(text)) else None

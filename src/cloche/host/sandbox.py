@@ -23,6 +23,7 @@ from cloche.errors import (
 from cloche.host.activity import Activity
 from cloche.host.channel import Message, Stream
 from cloche.host.commands import Commands, Interrupted
+from cloche.host.dozing import doze_when_idle
 from cloche.host.files import Files
 from cloche.host.guest import Guest, ended_error
 from cloche.host.journal import Journal
@@ -140,6 +141,8 @@ class Sandbox:
         self._guest, self._commands = guest, Commands(self.journal, guest.channel, self.env)
         guest.channel.on_connect = self._on_connect
         self._commands.follow_inherited()
+        if guest.machine.polls:
+            self._tasks.spawn(doze_when_idle(guest))
         self.activity.touch()
         self._announce_move()
 

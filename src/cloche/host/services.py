@@ -18,7 +18,7 @@ from typing import Any
 from cloche.errors import GuestError, LimitError, NotFoundError, WrongStateError
 from cloche.host.commands import CommandSpec
 from cloche.host.process import Chunk, Process, Service
-from cloche.host.replies import printable
+from cloche.host.replies import passable_json, printable
 from cloche.host.sandbox import Sandbox
 
 MAX_RUNNING, MAX_LINE = 64, 32 << 20
@@ -44,7 +44,7 @@ class Line:
 
     def event(self) -> dict[str, Any]:
         try:
-            found = json.loads(self.body or b"", parse_constant=lambda name: None)
+            found = passable_json(self.body or b"")
         except (ValueError, RecursionError):
             found = None
         if not isinstance(found, dict):

@@ -42,11 +42,11 @@ def set_lease(home: Home, ends: float) -> None:
 
 
 def has_stopped_them(home: Home) -> bool:
-    return (home.root / "fenced").exists()
+    return home.fenced.exists()
 
 
 def is_on_watch(home: Home) -> bool:
-    with (home.root / "warden.lock").open("a") as lock:
+    with home.warden_lock.open("a") as lock:
         return not _take(lock.fileno())
 
 
@@ -76,7 +76,7 @@ def _signal_all(home: Home, number: signal.Signals) -> int:
 
 def _watch(home: Home) -> None:
     """Until there is neither a lease nor a machine."""
-    marker, last_needed = home.root / "fenced", now()
+    marker, last_needed = home.fenced, now()
     while now() - last_needed < _IDLE:
         if lease_ends(home) > now():
             last_needed = now()
@@ -92,7 +92,7 @@ def _watch(home: Home) -> None:
 
 def main() -> None:
     home = Home(Path(sys.argv[1]))
-    with (home.root / "warden.lock").open("a") as lock:
+    with home.warden_lock.open("a") as lock:
         # The server holds it for an instant, to see whether a warden does.
         for _ in range(20):
             if _take(lock.fileno()):

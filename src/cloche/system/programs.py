@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import os
 import subprocess
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cloche.errors import ClocheError, DiskFullError
@@ -71,6 +71,7 @@ async def run_program(
     pass_fds: Sequence[int] = (),
     on_line: Callable[[str], None] | None = None,
     dies_with_us: bool = False,
+    as_batch: bool = False,
 ) -> str:
     """Run a program to its end and return its standard output, unless `stdout` takes that."""
     name = Path(argv[0]).name
@@ -79,16 +80,17 @@ async def run_program(
     output, errors = _Pipe(_MAX_STDOUT, on_line), _Pipe(_TAIL_BYTES, on_line)
     try:
         # Popen uses vfork. The event loop's own spawning forks, which costs a large server dearly.
-        child = subprocess.Popen(
-            argv,
-            cwd=cwd,
-            env={**os.environ, "LC_ALL": "C", **(env or {})},
-            stdin=stdin,
-            stdout=output.write_end if stdout is None else stdout,
-            stderr=errors.write_end if stderr is None else stderr,
-            pass_fds=pass_fds,
-            start_new_session=True,
-        )
+        with _batch_policy() if as_batch else contextlib.nullcontext():
+            child = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env={**os.environ, "LC_ALL": "C", **(env or {})},
+                stdin=stdin,
+                stdout=output.write_end if stdout is None else stdout,
+                stderr=errors.write_end if stderr is None else stderr,
+                pass_fds=pass_fds,
+                start_new_session=True,
+            )
         async with _ended_after(child) as process:
             await asyncio.wait_for(process.wait(), deadline)
     except asyncio.TimeoutError:
@@ -102,6 +104,17 @@ async def run_program(
         said = errors.data.decode(errors="replace").strip()
         raise ProgramError(f"{name} ended with status {child.returncode}: {said}")
     return output.data.decode(errors="replace")
+
+
+@contextlib.contextmanager
+def _batch_policy() -> Iterator[None]:
+    """For this thread, and so for what it starts. A policy that the operator chose stays."""
+    with contextlib.ExitStack() as undo:
+        with contextlib.suppress(OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+                undo.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
+        yield
 
 
 @contextlib.asynccontextmanager

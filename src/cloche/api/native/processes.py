@@ -3,6 +3,7 @@
 import base64
 import contextlib
 from collections.abc import AsyncGenerator
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -18,7 +19,7 @@ from cloche.api.native.context import (
     sandbox_as_it_is,
     sandbox_of,
 )
-from cloche.api.responses import Streamed, answer, line, while_connected
+from cloche.api.responses import Streamed, answer, line, while_connected, whole
 from cloche.control import ids
 from cloche.control.options import Command, Environment, Strict, SystemText
 from cloche.errors import ClocheError, GuestError, InvalidArgumentError, SandboxEndedError
@@ -35,6 +36,7 @@ _EVENTS = context.streams(
     "`stream`, `offset` and base64 `data`. `cut` holds the `offset` and `size` of output that is "
     "no longer kept. `error` is a problem document. Blank lines keep the connection alive."
 )
+_AT_ONCE = 64 << 10
 _CUT_SHORT_BY = {
     "sandbox_ended": "ended",
     "sandbox_stopped": "was stopped",
@@ -125,9 +127,9 @@ async def _awaited(
 
 
 async def _start(
-    request: Request, box: Sandbox, options: CommandOptions, key: str | None
+    request: Request, box: Sandbox, options: CommandOptions, key: str | None, is_followed: bool
 ) -> Process:
-    spec = options.spec()
+    spec = replace(options.spec(), is_followed=is_followed)
     if options.entrypoint:
         record = context.plane(request).host.shelf.record(box.record.makeup.image)
         spec = through_entrypoint(record.settings, spec)
@@ -144,10 +146,13 @@ async def run_command(
     """Starts a command and streams its output. The command goes on if the client leaves."""
     box = await sandbox_of(request, sandbox, AWAITING)
     with box.activity.used(BRIEF):
-        process = await _start(request, box, options, idempotency_key)
+        process = await _start(request, box, options, idempotency_key, is_followed=True)
     # Waking the client for the `start` event alone would take a CPU from a short command.
     await process.wait_for_news(0.05)
-    return Streamed(_events(box, process, 0, True))
+    events = _events(box, process, 0, True)
+    if process.info().state == "ended" and process.log.end < _AT_ONCE:
+        return whole([piece async for piece in events])
+    return Streamed(events)
 
 
 @router.post("/processes", status_code=201, response_model=ProcessInfo)
@@ -157,7 +162,8 @@ async def start_command(
     options: CommandOptions,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
-    process = await _start(request, await sandbox_of(request, sandbox), options, idempotency_key)
+    box = await sandbox_of(request, sandbox)
+    process = await _start(request, box, options, idempotency_key, is_followed=False)
     return answer(process.info(), 201)
 
 

@@ -38,7 +38,9 @@ class SqliteStore(Store):
 
     def _transact(self, work: Callable[[sa.Connection], T], durable: bool, lock: Lock | None) -> T:
         def transaction(connection: sa.Connection) -> T:
-            connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+            if connection.info.get("durable") != durable:
+                connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+                connection.info["durable"] = durable
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             try:
                 result = work(connection)

@@ -41,11 +41,16 @@ class GvisorRecord(MachineRecord):
 
 class GvisorMachine:
     has_own_clock = False
+    # Its systrap platform wakes every 400 microseconds, to choose between spinning and sleeping.
+    polls = True
 
     def __init__(self, footprint: Footprint[GvisorRecord]) -> None:
         self.id, self.cgroup = footprint.id, footprint.cgroup
         self.footprint, self._folder = footprint, footprint.folder
         self._complaints: int | None = None
+        # Without this mark a later server could not tell it from one that a warden has stopped.
+        self._mark = self._folder / "frozen"
+        self._is_frozen = self._mark.exists()
         self._memory = MemoryLimit(self.cgroup, footprint.record.memory_mib)
 
     def prepare(self, spec: MachineSpec) -> None:
@@ -78,6 +83,9 @@ class GvisorMachine:
                     stdout=ends[2],
                     stderr=self._complaints,
                     pass_fds=[shortcuts.high_descriptor()],
+                    # Its threads wake each other at each system call, and then spin. One that
+                    # preempts its waker spins in vain, which doubles the time to start a program.
+                    as_batch=True,
                 )
             except ProgramError as error:
                 raise self._explained(error, "the sandbox could not be started") from None
@@ -113,13 +121,18 @@ class GvisorMachine:
             raise
 
     def freeze(self) -> None:
-        # An idle gVisor wakes hundreds of times a second.
-        if process := self.footprint.process:
-            process.kill(signal.SIGSTOP)
+        with contextlib.suppress(OSError):
+            if process := self.footprint.process:
+                self._mark.touch()
+                self._is_frozen = True
+                process.kill(signal.SIGSTOP)
 
     def thaw(self) -> None:
-        if process := self.footprint.process:
+        if self._is_frozen and (process := self.footprint.process):
             process.kill(signal.SIGCONT)
+            self._is_frozen = False
+            with contextlib.suppress(OSError):
+                self._mark.unlink()
 
     async def ended(self) -> Ending:
         if process := self.footprint.process:

@@ -44,7 +44,7 @@ class Description(Record):
 class MicrovmMachine:
     """`plan` is None for one that an earlier server started."""
 
-    has_own_clock = True
+    has_own_clock, polls = True, False
 
     def __init__(self, footprint: Footprint[MicrovmRecord], plan: Hardware | None) -> None:
         self.id, self.footprint, self.events = footprint.id, footprint, Events()

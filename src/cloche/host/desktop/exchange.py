@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-import math
 from typing import Any
 
 import anyio
 
 from cloche.errors import ClocheError, DesktopFailedError, GuestError, LimitError, error_from_code
-from cloche.host.replies import printable, refusal
+from cloche.host.replies import passable_json, printable, refusal
 from cloche.network.pipes import Pipe
 
 Fields = dict[str, Any]
@@ -61,11 +60,7 @@ def parsed(text: bytes) -> Fields:
     pieces = text.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * _MAX_VALUES)
     if sum(map(b"".join(pieces[::2]).count, (b"[", b"{", b","))) > _MAX_VALUES:
         raise LimitError(f"the desktop's reply has over {_MAX_VALUES:,} values", "Ask for less.")
-    return dict(json.loads(text.decode(), parse_constant=_finite, parse_float=_finite))
-
-
-def _finite(text: str) -> float | None:
-    return number if math.isfinite(number := float(text)) else None
+    return dict(passable_json(text))
 
 
 def _error_in(fields: Fields) -> ClocheError:
