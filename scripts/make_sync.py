@@ -20,7 +20,7 @@ RENAMES = {
     **{f"Async{name}": name for name in ("Forward", "Socket", "Context", "Contexts")},
     **{f"Async{name}": name for name in ("Agent", "Turn", "Desktop", "Browser")},
     **{f"Async{name}": name for name in ("Team", "Key", "Usage", "Audit", "Host")},
-    "AsyncHTTPTransport": "HTTPTransport",
+    "AsyncBaseTransport": "BaseTransport",
     "_async": "_sync",
     "aclose": "close",
     "aclosing": "closing",

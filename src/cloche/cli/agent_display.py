@@ -16,8 +16,7 @@ from cloche import (
     Turn,
     TurnEnd,
 )
-from cloche.cli.display import note, plain, write, write_safely
-from cloche.cli.projects.review import ask, can_ask
+from cloche.cli.display import ask, can_ask, note, plain, write, write_safely
 
 
 class Narrator:

@@ -12,7 +12,7 @@ from typer import Argument, Option
 from cloche import Agent, InvalidArgumentError, Sandbox, WrongStateError
 from cloche.cli import agents, policies
 from cloche.cli import options as flags
-from cloche.cli.display import note, print_json
+from cloche.cli.display import ask, can_ask, note, print_json
 from cloche.cli.projects import git, review, sending
 from cloche.cli.projects.attempts import usual_test
 from cloche.cli.projects.job import Job
@@ -59,7 +59,7 @@ def run(
     """Let a coding agent work on a copy of a project, then review its diff and apply it."""
     sending.check_is_a_project(folder := Path(os.path.realpath(folder)))
     known, how = Agent.definition(agent), agents.settings_from(permissions, options)
-    if prompt is None and not (known.terminal and review.can_ask()):
+    if prompt is None and not (known.terminal and can_ask()):
         lack = "this is no terminal" if known.terminal else f"{agent} has no terminal of its own"
         raise InvalidArgumentError(f"{lack}, so it needs a task", "Give --prompt.")
     if prompt is None and (attempts > 1 or as_json or any(how.values())):
@@ -111,7 +111,7 @@ def apply_(
 ) -> None:
     """Apply a sandbox's changes to the project that they were made from, and delete it."""
     project = Project.of(box := Sandbox.get(sandbox))
-    if not (yes or review.can_ask()):
+    if not (yes or can_ask()):
         raise InvalidArgumentError("there is no terminal to ask on", "Give --yes.")
     if busy := [each.name for each in box.agents() if each.state in ("working", "waiting")]:
         hint = f"Wait for it, or run `cloche agent cancel {sandbox} {busy[0]}`."
@@ -120,7 +120,7 @@ def apply_(
         proposal = Proposal(box, project, Path(scratch))
         if not yes:
             review.show(proposal)
-        is_wanted = yes or review.ask(f"Apply this to {project.folder}? [y/N]") in ("y", "yes")
+        is_wanted = yes or ask(f"Apply this to {project.folder}? [y/N]") in ("y", "yes")
         if not (is_wanted and review.apply(proposal)):
             raise typer.Exit(1)
     if proposal.holds_more:

@@ -12,7 +12,7 @@ import stat
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from cloche import Chunk, ClocheError, Process, Sandbox, Terminal
 from cloche.cli.display import note, print_json, write
@@ -53,6 +53,16 @@ def run_attached(
         note(why)
     assert process.exit_code is not None
     return process.exit_code
+
+
+def exec_plainly(sandbox: str, argv: list[str]) -> NoReturn:
+    """`cloche exec` with no flags. An interrupt or a closed pipe ends it as under Typer."""
+    try:
+        sys.exit(run_attached(Sandbox.get(sandbox), argv, tty=False, no_stdin=False, as_json=False))
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        os._exit(1)
 
 
 def view(terminal: Terminal, read_only: bool) -> int:

@@ -1,4 +1,4 @@
-"""Tables and JSON on standard output."""
+"""Tables, JSON and questions, for whoever runs a command."""
 
 from __future__ import annotations
 
@@ -72,3 +72,14 @@ def write_safely(stream: str, text: str) -> None:
 
 def note(text: str) -> None:
     print(f"cloche: {text}", file=sys.stderr, flush=True)
+
+
+def can_ask() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def ask(question: str) -> str:
+    try:
+        return input(f"{question} ").strip().lower()
+    except (EOFError, KeyboardInterrupt):
+        return ""

@@ -42,7 +42,7 @@ def _bundle(trusted: str | None, authority: str) -> str:
     had = Path(trusted).read_bytes() if trusted and os.path.isfile(trusted) else b""
     whole = had if authority.encode() in had else had + b"\n" + authority.encode()
     (home := Home.from_environment()).root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = home.root / "clients" / f"trusted-{hashlib.sha256(whole).hexdigest()[:16]}.pem"
+    path = home.clients / f"trusted-{hashlib.sha256(whole).hexdigest()[:16]}.pem"
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
         (draft := path.with_suffix(f".{os.getpid()}")).write_bytes(whole)

@@ -20,9 +20,9 @@ app = typer.Typer()
 server = typer.Typer(help="This user's background server.", no_args_is_help=True)
 fleet = typer.Typer()
 DEFAULT_PORT = 7420
-_PARTS = ["engine", "network", "previews", "images", "code", "desktop", "teams"]
-_PARTS += ["clients", "lifecycle"]
-_ON_REQUEST = ["fleet"]
+_PARTS = ["engine", "commands", "crowds", "work", "workloads", "network", "previews", "images"]
+_PARTS += ["memory", "code", "desktop", "teams", "clients", "lifecycle"]
+_ON_REQUEST = ["fleet", "placement", "soak"]
 
 
 def _own() -> tuple[Home, Connection]:
@@ -190,6 +190,7 @@ def bench(
         list[str] | None,
         Option(metavar="PART", help=f"{', '.join(_PARTS + _ON_REQUEST)}. Repeatable."),
     ] = None,
+    check: Annotated[bool, Option("--check", help="Exit with 1 if a target is missed.")] = False,
     as_json: flags.AsJson = False,
 ) -> None:
     """Time this machine's sandboxes beside the bare engine, on servers of its own."""
@@ -203,4 +204,5 @@ def bench(
 
     note(f"measuring {made['engine']}, with the isolation {made['isolation']}")
     rows = [vars(row) for row in measure_all(home, made["isolation"], samples, note, parts)]
-    print_json(rows) if as_json else print_table(rows, list(rows[0]))
+    print_json(rows) if as_json else print_table(rows, list(rows[0]) if rows else [])
+    raise typer.Exit(check and any(row["met"] is False for row in rows))

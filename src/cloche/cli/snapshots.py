@@ -13,7 +13,6 @@ from cloche.cli.display import print_json, print_table
 app = typer.Typer(
     help="Save sandboxes. `snapshot BOX` is short for `snapshot create BOX`.", no_args_is_help=True
 )
-VERBS = ("create", "ls", "rm", "export", "import", "list", "delete", "--help")
 
 
 @app.command()

@@ -22,8 +22,8 @@ _PROGRAM = "import sys; sys.path[0] = sys.argv.pop(1); from cloche.cli.main impo
 
 def _folder() -> Path:
     (home := Home.from_environment()).create()
-    (folder := home.root / "ssh").mkdir(0o700, exist_ok=True)
-    return folder
+    home.ssh.mkdir(0o700, exist_ok=True)
+    return home.ssh
 
 
 def _write(path: Path, data: bytes) -> None:
@@ -87,13 +87,33 @@ def read_endpoint(path: Path) -> Endpoint:
     raise ConfigError(f"{path} is missing or damaged", "Run `cloche ssh --config` again.")
 
 
+def _places() -> tuple[Path, Path, bytes]:
+    """Cloche's file, the user's, and the line of the user's that includes Cloche's."""
+    ours = Path.home() / ".ssh" / "cloche.config"
+    return ours, ours.with_name("config"), os.fsencode(f"Include {_quoted(ours)}")
+
+
 def install(text: str) -> Path:
     """Returns the user's config. The line goes first, since ssh takes the first value it meets."""
-    (folder := Path.home() / ".ssh").mkdir(0o700, exist_ok=True)
-    _write(ours := folder / "cloche.config", text.encode())
-    config, line = folder / "config", os.fsencode(f"Include {_quoted(ours)}")
+    ours, config, line = _places()
+    ours.parent.mkdir(0o700, exist_ok=True)
+    _write(ours, text.encode())
     had = config.read_bytes() if config.exists() else b""
     if line not in map(bytes.strip, had.splitlines()):
         end = b"\r\n" if b"\r\n" in had else b"\n"
         _write(config, line + end * (1 + bool(had)) + had.removeprefix(b"\xef\xbb\xbf"))
     return config
+
+
+def installed_for(home: Home) -> Path | None:
+    """Cloche's file, unless it is another installation's."""
+    ours, known_hosts = _places()[0], _quoted(home.ssh).replace("%", "%%")[:-1] + "/"
+    return ours if ours.is_file() and known_hosts.encode() in ours.read_bytes() else None
+
+
+def uninstall() -> None:
+    ours, config, line = _places()
+    lines = config.read_bytes().splitlines(keepends=True) if config.exists() else []
+    if len(kept := [each for each in lines if each.strip() != line]) < len(lines):
+        _write(config, b"".join(kept).lstrip(b"\r\n"))
+    ours.unlink()

@@ -17,6 +17,8 @@ from collections.abc import (
 from os import getpid
 from typing import Any, TypeVar
 
+import httpx
+
 from cloche.client.messages import as_bytes
 
 T = TypeVar("T")
@@ -44,6 +46,14 @@ class SyncRunner:
     @staticmethod
     def lock() -> contextlib.AbstractContextManager[object]:
         return threading.Lock()
+
+    @staticmethod
+    def transport(**options: Any) -> httpx.BaseTransport:
+        if "uds" not in options:
+            return httpx.HTTPTransport(**options)
+        from cloche.client.own_socket import OwnSocket
+
+        return OwnSocket(options["uds"])
 
     @staticmethod
     def websocket(uri: str, **options: Any) -> Any:
@@ -106,6 +116,10 @@ class AsyncRunner:
         import asyncio
 
         return asyncio.Lock()
+
+    @staticmethod
+    def transport(**options: Any) -> httpx.AsyncBaseTransport:
+        return httpx.AsyncHTTPTransport(**options)
 
     @staticmethod
     async def websocket(uri: str, **options: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 from cloche import AgentDefinition, ClocheError, CommandFailedError, Sandbox
 from cloche.cli.agent_display import Narrator
 from cloche.cli.attach import run_attached
-from cloche.cli.display import note, plain, print_json, write, write_safely
+from cloche.cli.display import ask, can_ask, note, plain, print_json, write, write_safely
 from cloche.cli.projects import review, sending
 from cloche.cli.projects.attempts import Attempt, run_tests, work_side_by_side
 from cloche.cli.projects.proposal import Proposal
@@ -129,9 +129,7 @@ class Job:
         if applies:
             chosen = next((each for each in changed if each.is_good), None)
         else:
-            chosen = (
-                _choose(attempts) if changed and review.can_ask() and not self.as_json else None
-            )
+            chosen = _choose(attempts) if changed and can_ask() and not self.as_json else None
         is_whole = bool(chosen and chosen.proposal and review.apply(chosen.proposal))
         if self.as_json:
             print_json({"attempts": report, "applied": chosen and chosen.box.id, "whole": is_whole})
@@ -161,8 +159,8 @@ def _show(attempts: list[Attempt]) -> None:
 
 def _choose(attempts: list[Attempt]) -> Attempt | None:
     if len(attempts) == 1:
-        return attempts[0] if review.ask("Apply this? [y/N]") in ("y", "yes") else None
-    answer = review.ask(f"Apply which? [1-{len(attempts)}, or Enter for none]")
+        return attempts[0] if ask("Apply this? [y/N]") in ("y", "yes") else None
+    answer = ask(f"Apply which? [1-{len(attempts)}, or Enter for none]")
     return {str(number): each for number, each in enumerate(attempts, 1)}.get(answer)
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-
 from cloche.cli.display import note, plain, write, write_safely
 from cloche.cli.projects.proposal import Edit, Proposal
 
@@ -40,17 +38,6 @@ def as_json(proposal: Proposal) -> list[dict[str, object]]:
         | {"link": it.target}
         for it in proposal.edits
     ]
-
-
-def can_ask() -> bool:
-    return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
-
-
-def ask(question: str) -> str:
-    try:
-        return input(f"{question} ").strip().lower()
-    except (EOFError, KeyboardInterrupt):
-        return ""
 
 
 def apply(proposal: Proposal) -> bool:

@@ -24,19 +24,19 @@ from cloche.errors import ClocheError, FileError, ServerUnavailableError
 PATIENCE, WHEN_LIMITED = 30, 300
 # Event streams carry a heartbeat every 15 s. Other requests take as long as they take.
 _SILENCE = 120
-_transports: dict[tuple[Hashable, Endpoint], httpx.AsyncHTTPTransport] = {}
+_transports: dict[tuple[Hashable, Endpoint], httpx.AsyncBaseTransport] = {}
 
 
 class AsyncConnection:
     def __init__(self, endpoint: Endpoint | None = None, team: str | None = None) -> None:
         self.endpoint = (endpoint or Endpoint.from_environment()).of_team(team)
 
-    def _transport(self) -> httpx.AsyncHTTPTransport:
+    def _transport(self) -> httpx.AsyncBaseTransport:
         key = (AsyncRunner.owner(), self.endpoint)
         if key not in _transports:
             for stale in [each for each in list(_transports) if AsyncRunner.is_gone(each[0])]:
                 _transports.pop(stale, None)
-            _transports[key] = httpx.AsyncHTTPTransport(**self.endpoint.transport_options())
+            _transports[key] = AsyncRunner.transport(**self.endpoint.transport_options())
         return _transports[key]
 
     @contextlib.asynccontextmanager

@@ -25,19 +25,19 @@ from cloche.errors import ClocheError, FileError, ServerUnavailableError
 PATIENCE, WHEN_LIMITED = 30, 300
 # Event streams carry a heartbeat every 15 s. Other requests take as long as they take.
 _SILENCE = 120
-_transports: dict[tuple[Hashable, Endpoint], httpx.HTTPTransport] = {}
+_transports: dict[tuple[Hashable, Endpoint], httpx.BaseTransport] = {}
 
 
 class Connection:
     def __init__(self, endpoint: Endpoint | None = None, team: str | None = None) -> None:
         self.endpoint = (endpoint or Endpoint.from_environment()).of_team(team)
 
-    def _transport(self) -> httpx.HTTPTransport:
+    def _transport(self) -> httpx.BaseTransport:
         key = (SyncRunner.owner(), self.endpoint)
         if key not in _transports:
             for stale in [each for each in list(_transports) if SyncRunner.is_gone(each[0])]:
                 _transports.pop(stale, None)
-            _transports[key] = httpx.HTTPTransport(**self.endpoint.transport_options())
+            _transports[key] = SyncRunner.transport(**self.endpoint.transport_options())
         return _transports[key]
 
     @contextlib.contextmanager
