@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
+
+# SQLite's side files, the older log, a draft, and what a benchmark that was killed has left.
+_KIN = re.compile(r"control\.db-(wal|shm|journal)|server\.log\.1|login\.new|bench-\w{8}")
+_HAS_AN_ID = re.compile(r"(?=[a-z]*\d)[a-z\d]{16}")
 
 
 class Home:
@@ -37,6 +42,12 @@ class Home:
         self.volumes = root / "volumes"
         self.projects = root / "projects"
         self.scratch = root / "scratch"
+        self.ssh = root / "ssh"
+        self.clients = root / "clients"
+        self.fenced = root / "fenced"
+        self.warden_lock = root / "warden.lock"
+        self.local_fleet = root / "fleet-dev"
+        self.local_fleet_lock = root / "fleet-dev.lock"
         self._folder: int | None = None
 
     @classmethod
@@ -48,6 +59,20 @@ class Home:
 
     def create(self) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def entries(self) -> list[Path]:
+        """A disk's own folder is left out."""
+        return sorted(path for path in self.root.iterdir() if path.name != "lost+found")
+
+    def strangers(self) -> list[Path]:
+        """What is in the folder and is not Cloche's."""
+        own = [path.name for path in vars(self).values() if isinstance(path, Path)][1:]
+        own += [f".{name}.new" for name in own]
+        found = [it for it in self.entries() if not (it.name in own or _KIN.fullmatch(it.name))]
+        # People have folders of these names too. All that Cloche puts in them is named by an id.
+        for folder in (self.clients, self.images, self.projects, self.templates, self.volumes):
+            found += [path for path in folder.glob("*") if not _HAS_AN_ID.search(path.name)]
+        return found
 
     def socket_address(self) -> str:
         """The socket's path, by way of an open folder if it won't fit sun_path's 108 bytes."""

@@ -183,7 +183,7 @@ def serve(
         tcp = checked_tcp(home, tcp)
     if not (config.node and (config.node.cgroup or config.node.role == "replica")):
         delegation.reenter_with_a_cgroup()
-    with _alone_in(home):
+    with alone_in(home):
         logs.start(home.log, config.telemetry.log_format, to_stderr=not in_background)
         _prepare_process()
         uvloop.run(Server(home, config, in_background).run(tcp, on_ready))
@@ -191,12 +191,12 @@ def serve(
 
 def migrate(home: Home) -> int:
     """Moves the store to PostgreSQL. Returns how many rows it has."""
-    with _alone_in(home):
+    with alone_in(home):
         return asyncio.run(move_to_postgres(home, load_config(home.config)))
 
 
 @contextlib.contextmanager
-def _alone_in(home: Home) -> Iterator[None]:
+def alone_in(home: Home) -> Iterator[None]:
     os.umask(0o077)
     with full_disk_explained():
         home.create()
