@@ -4,11 +4,9 @@ import asyncio
 import contextlib
 import gzip
 import itertools
-import ssl
 from functools import partial
 
 import dns.message
-import h2.connection
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -21,7 +19,7 @@ from cloche.network.gateway import Gateway
 from cloche.network.http import framing
 from cloche.network.http.http1_server import serve_http1
 from cloche.network.http.http2_server import serve_http2
-from cloche.network.http.messages import Body, Headers, Request, Response, plain_response
+from cloche.network.http.messages import Headers, Request, Response, plain_response
 from cloche.network.lookups import read_query
 from cloche.network.policy.openings import Opening, recognise
 from cloche.network.scope import Grant
@@ -29,6 +27,8 @@ from cloche.network.secrets import placing, replies, sigv4
 from cloche.network.secrets.masking import Masker, forms_of
 from cloche.network.secrets.usage import Aws
 from cloche.network.sources import HostSources, OfAnImage, rules_for, urls_in
+
+from ..support.pipes import HELLO, HTTP1, Closing, Scripted, http2_requests
 
 
 def damaged(whole):
@@ -50,14 +50,6 @@ def cut(data, places):
     return [data[start:end] for start, end in itertools.pairwise(ends)]
 
 
-def client_hello(name):
-    out, context = ssl.MemoryBIO(), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    with contextlib.suppress(ssl.SSLWantReadError):
-        context.wrap_bio(ssl.MemoryBIO(), out, server_hostname=name).do_handshake()
-    return out.read()
-
-
-HELLO = client_hello("API.Example.test")
 PLACES = st.lists(st.integers(0, 1000), max_size=12)
 
 
@@ -88,38 +80,6 @@ def test_a_datagram_is_answered_between_the_same_ends(size, text, data):
     assert (source, destination, payload[:4], payload[8:]) == (far, near, b"\0\7\0\5", text)
     if packets.parse(broken := data.draw(damaged(packet))):
         assert packets.refusal_of(broken).endswith(broken[:256])
-
-
-class Scripted(Body):
-    """A pipe, or a body, that gives these pieces."""
-
-    def __init__(self, pieces):
-        super().__init__()
-        self.pieces, self.written = list(pieces), b""
-
-    async def read(self):
-        await asyncio.sleep(0)
-        return self.pieces.pop(0) if self.pieces else b""
-
-    async def write(self, data):
-        self.written += data
-
-    async def end(self):
-        pass
-
-
-def http2_requests():
-    (client := h2.connection.H2Connection()).initiate_connection()
-    head = [(":method", "POST"), (":scheme", "https"), (":authority", "a"), (":path", "/")]
-    for number in (1, 3):
-        client.send_headers(number, head)
-        client.send_data(number, b"body", end_stream=True)
-    return client.data_to_send()
-
-
-HTTP1 = (
-    b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nbody\r\n0\r\n\r\n" * 2
-)
 
 
 @pytest.mark.parametrize(
@@ -227,19 +187,6 @@ def test_any_request_can_be_given_a_secret(authorization, target):
 def commons(tmp_path_factory):
     settings = NetworkSettings(proxy="")
     return Commons(tmp_path_factory.mktemp("gateway"), settings, HostSources({}, {}, []))
-
-
-class Closing(Scripted):
-    outcome = None
-
-    def has_spoken(self):
-        return bool(self.pieces)
-
-    def reply(self, outcome):
-        self.outcome = outcome
-
-    def close(self, *, in_order):
-        self.outcome = self.outcome or {"in_order": in_order}
 
 
 ANY = st.none() | st.booleans() | st.integers() | st.text(max_size=9) | st.lists(st.none())

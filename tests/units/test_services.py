@@ -11,7 +11,7 @@ from cloche.guest.services.agent.updates import Updates
 from cloche.guest.services.code import run, zmtp
 from cloche.host.agent_events import _KINDS
 from cloche.host.process import Chunk
-from cloche.host.services import lines_of
+from cloche.host.services import Line, lines_of
 
 CUTS = st.lists(st.integers(1, 400), min_size=1)
 JSON = st.recursive(
@@ -104,3 +104,7 @@ def test_a_path_that_may_be_applied_is_inside_the_project_and_outside_git(parts)
     name = "/".join(parts)
     assert (fault_in(name) is None) == (bool(parts) and set(parts) <= {"a", ".github"})
     assert fault_in(name) or posixpath.normpath(f"/p/{name}") == f"/p/{name}"
+
+
+def test_a_number_that_json_lacks_does_not_reach_a_client():
+    assert Line(b'{"a": [1e999, -Infinity, NaN, 0.5]}', 0, 1).event() == {"a": [None] * 3 + [0.5]}
