@@ -203,6 +203,21 @@ def test_bench_measures_previews_and_they_hold_a_thousand_websockets(private):
     assert (rows[-1]["measure"], rows[-1]["p50"]) == ("open WebSockets", 1000)
 
 
+@pytest.mark.slow
+def test_bench_measures_what_cloche_adds_to_a_command(private):
+    rows = json.loads(private.cli("bench", "--json", "--samples=1", "--only=commands").stdout)
+    assert [row["p50"] > 0 < row["bare_p50"] for row in rows] == [True] * 3
+
+
+@pytest.mark.slow
+@pytest.mark.always
+@pytest.mark.timeout(900)
+def test_a_short_soak_has_no_wrong_result_and_leaks_nothing(private):
+    said = private.cli("bench", "--json", "--samples=1", "--only=soak", timeout=900)
+    counts = [row for row in json.loads(said.stdout) if row["unit"] == "-" and row["target"]]
+    assert [row["met"] for row in counts] == [True] * 6, said.stderr
+
+
 @pytest.mark.always
 @pytest.mark.timeout(900)
 def test_bench_measures_microvms_beside_qemus_own_boot_and_save(microvm, private):

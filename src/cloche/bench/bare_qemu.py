@@ -88,6 +88,10 @@ class BareQemu(contextlib.ExitStack):
         finally:
             shutil.rmtree(folder)
 
+    def run(self, guest: Guest, argv: list[str]) -> None:
+        if not self._wait(guest.run_quietly(argv, 600)):
+            raise EngineError(f"{argv[0]} failed in the bare guest")
+
     def pause_in_a_fork(self, guest: Guest) -> float:
         """From QEMU's own STOP and RESUME events."""
         with self.saved(guest):

@@ -12,11 +12,13 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from cloche.bench.rows import CPUS, at_once, timed
 from cloche.engines.gvisor import bundle
 from cloche.engines.gvisor.machine import FLAGS
 from cloche.engines.interface import MachineSpec, Size
 from cloche.errors import EngineError
 from cloche.images import runtime
+from cloche.system.processes_unsafe import birth
 
 TRUE = runtime.command(Path("/image"), "usr/bin/true")
 IDLE = [*runtime.command(Path("/image"), "usr/bin/sleep"), "7200"]
@@ -37,17 +39,17 @@ class Bare:
             yield folder
         finally:
             with contextlib.suppress(OSError):
-                os.kill(int((folder / "pid").read_text()), signal.SIGKILL)
+                os.kill(pid_of(folder), signal.SIGKILL)
             shutil.rmtree(folder)
 
-    def _time(self, folder: Path, *verb: str, then: tuple[str, ...] = ()) -> float:
+    def _time(
+        self, folder: Path, *verb: str, then: tuple[str, ...] = (), given: Path = Path(os.devnull)
+    ) -> float:
         argv = [str(self._runsc), *FLAGS, *verb, folder.name, *then]
-        with (folder / "said").open("ab") as said:
+        with (folder / "said").open("ab") as said, given.open("rb") as stdin:
             started = time.perf_counter()
             # With a time-out, subprocess polls, and that would be timed too.
-            code = subprocess.call(
-                argv, cwd=folder, stdin=subprocess.DEVNULL, stdout=said, stderr=said
-            )
+            code = subprocess.call(argv, cwd=folder, stdin=stdin, stdout=said, stderr=said)
             spent = time.perf_counter() - started
         if code:
             raise EngineError(f"runsc {verb[0]} failed: {(folder / 'said').read_text()[-1000:]}")
@@ -68,8 +70,8 @@ class Bare:
                 time.sleep(0.02)
             yield folder
 
-    def exec_true(self, sandbox: Path) -> float:
-        return self._time(sandbox, "exec", then=tuple(TRUE))
+    def execute(self, sandbox: Path, argv: list[str], given: Path = Path(os.devnull)) -> float:
+        return self._time(sandbox, "exec", then=tuple(argv), given=given)
 
     def fork(self, sandbox: Path) -> float:
         """The checkpoint is removed afterwards, as Cloche's is. Pages just freed are faster."""
@@ -85,6 +87,33 @@ class Bare:
     def restore(self, sandbox: Path) -> float:
         """From the sandbox's last checkpoint."""
         with self._bundle(IDLE) as folder:
-            return self._time(
-                folder, "restore", "--detach", "--pid-file=pid", f"--image-path={sandbox}/saved"
-            )
+            return self._restore(folder, sandbox)
+
+    def _restore(self, folder: Path, sandbox: Path) -> float:
+        saved = f"--image-path={sandbox}/saved"
+        return self._time(folder, "restore", "--detach", "--pid-file=pid", saved)
+
+    @contextlib.contextmanager
+    def restored(self, sandbox: Path) -> Iterator[Path]:
+        with self._bundle(IDLE) as folder:
+            self._restore(folder, sandbox)
+            yield folder
+
+    def restore_many(self, sandbox: Path, count: int) -> float:
+        """As many at a time as Cloche restores. Each is then stopped, so that it does not poll."""
+
+        def restore(folder: Path) -> None:
+            self._restore(folder, sandbox)
+            os.kill(pid_of(folder), signal.SIGSTOP)
+
+        with contextlib.ExitStack() as stack:
+            folders = [stack.enter_context(self._bundle(IDLE)) for _ in range(count)]
+            spent = timed(lambda: at_once(restore, folders, 2 * CPUS))
+            pids = [*map(pid_of, folders)]
+        while any(map(birth, pids)):
+            time.sleep(0.05)
+        return spent
+
+
+def pid_of(sandbox: Path) -> int:
+    return int((sandbox / "pid").read_text())

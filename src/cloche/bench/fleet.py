@@ -11,7 +11,6 @@ from pathlib import Path
 from unittest import mock
 
 from cloche import Host, Sandbox
-from cloche.bench import simulated_hosts
 from cloche.bench.rows import Comparer, Row, create_and_run, until_it_answers
 from cloche.images.assets import Assets
 from cloche.server.fleet.local import LocalFleet, Plan
@@ -27,8 +26,6 @@ def measures(folder: Path, assets: Assets, compare: Comparer, emulates: bool) ->
         yield from fleet.services.inside.submit(
             lambda: [*_beside_one_machine(fleet, compare)]
         ).result()
-        fleet.close_hosts()
-        yield from simulated_hosts.measures(fleet.services)
 
 
 def _beside_one_machine(fleet: LocalFleet, compare: Comparer) -> Iterator[Row]:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from cloche import Sandbox
-from cloche.bench.bare_runsc import IDLE, Bare
+from cloche.bench.bare_runsc import IDLE, TRUE, Bare
 from cloche.bench.rows import Comparer, Row, create_and_run, pause_and_run, timed, until_it_answers
 from cloche.images import runtime
 
@@ -20,7 +20,8 @@ time.sleep(7200)
 
 
 def with_pool(bare: Bare, compare: Comparer) -> Iterator[Row]:
-    yield compare("create + true, from the pool", create_and_run, "runsc run", bare.run_true, 0.25)
+    measure = "create + true, from the pool"
+    yield compare(measure, create_and_run, "runsc run", bare.run_true, 0.12, at_p99=0.3)
 
 
 def without_pool(bare: Bare, compare: Comparer) -> Iterator[Row]:
@@ -38,7 +39,7 @@ def without_pool(bare: Bare, compare: Comparer) -> Iterator[Row]:
             "run true",
             lambda: timed(lambda: box.run(["true"], check=True)),
             "runsc exec",
-            lambda: bare.exec_true(idle),
+            lambda: bare.execute(idle, TRUE),
             0.4,
         )
     with Sandbox.create() as box:

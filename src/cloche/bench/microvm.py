@@ -26,6 +26,8 @@ from cloche.system.storage import read_record
 _MAX_PRIVATE_MIB = 40
 # The guest reports freed pages two seconds after the fact.
 _SETTLING = 4
+_HOLDING = "import os, time; held = os.urandom(1 << 20) * 1024; os.fork() or time.sleep(7200)"
+_FILLING = ["python3", "-c", _HOLDING]
 
 
 def with_pool(compare: Comparer) -> Iterator[Row]:
@@ -84,3 +86,17 @@ def _private_mib(home: Home, make: Callable[[], Sandbox]) -> float:
         time.sleep(_SETTLING)
         machine = read_record(SandboxRecord, home.sandboxes / box.id / RECORD).machine_id
         return sum(map(private_bytes, with_argument(machine))) / 2**20
+
+
+def with_memory_in_use(qemu: BareQemu, compare: Comparer) -> Iterator[Row]:
+    """Each guest has been forked before, and has changed next to nothing since."""
+    with Sandbox.create() as idle, Sandbox.create() as full:
+        size = Size(idle.cpus, idle.memory_mib, idle.disk_mib)
+        full.run(_FILLING, check=True)
+        ours, theirs = (partial(until_it_answers, _fork_of(each)) for each in (full, idle))
+        yield compare("fork + true, 1 GiB in use", ours, "an idle guest's", theirs, 2)
+    with qemu.booted(size) as booted, qemu.cloned(booted, size) as parent:
+        qemu.run(parent, _FILLING)
+        with qemu.cloned(booted, size) as twin:
+            ours, theirs = (partial(qemu.pause_in_a_fork, each) for each in (parent, twin))
+            yield compare("pause in a fork, 1 GiB in use", ours, "an idle guest's", theirs, 2)

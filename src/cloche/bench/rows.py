@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import math
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
 from cloche import Sandbox
 from cloche.bench.servers import wait_until_quiet
 
+T = TypeVar("T")
+R = TypeVar("R")
+CPUS = len(os.sched_getaffinity(0))
 _MIN_SHARE = 0.5
 
 
@@ -44,7 +50,7 @@ def timed(work: Callable[[], object]) -> float:
 class Comparer:
     samples: int
 
-    def _in_turns(self, *sides: Callable[[], float]) -> list[list[float]]:
+    def in_turns(self, *sides: Callable[[], float]) -> list[list[float]]:
         """Each side's times in milliseconds, less its first."""
         times: list[list[float]] = [[] for _ in sides]
         for _ in range(self.samples + 1):
@@ -54,7 +60,7 @@ class Comparer:
         return [own[1:] for own in times]
 
     def by_itself(self, measure: str, sample: Callable[[], float]) -> Row:
-        return alone(measure, "ms", self._in_turns(sample)[0])
+        return alone(measure, "ms", self.in_turns(sample)[0])
 
     def __call__(
         self,
@@ -63,20 +69,43 @@ class Comparer:
         baseline: str,
         theirs: Callable[[], float],
         target: float,
+        at_p99: float | None = None,
     ) -> Row:
-        (p50, p99), (bare_p50, bare_p99) = map(percentiles, self._in_turns(ours, theirs))
-        return Row(
-            measure=measure,
-            unit="ms",
-            p50=round(p50, 1),
-            p99=round(p99, 1),
-            baseline=baseline,
-            bare_p50=round(bare_p50, 1),
-            bare_p99=round(bare_p99, 1),
-            ratio=round(p50 / bare_p50, 3),
-            target=f"<= {target}x",
-            met=p50 / bare_p50 <= target,
-        )
+        own, bare = self.in_turns(ours, theirs)
+        return beside(measure, own, baseline, bare, target, at_p99)
+
+    def fewer(self, share: int) -> Comparer:
+        """For a measure that takes that many times as long as most."""
+        return Comparer(max(self.samples // share, 1))
+
+
+def beside(
+    measure: str,
+    ours: list[float],
+    baseline: str,
+    theirs: list[float],
+    target: float,
+    at_p99: float | None = None,
+    unit: str = "ms",
+) -> Row:
+    (p50, p99), (bare_p50, bare_p99) = percentiles(ours), percentiles(theirs)
+    return Row(
+        measure=measure,
+        unit=unit,
+        p50=round(p50, 1),
+        p99=round(p99, 1),
+        baseline=baseline,
+        bare_p50=round(bare_p50, 1),
+        bare_p99=round(bare_p99, 1),
+        ratio=round(p50 / bare_p50, 3),
+        target=f"<= {target}x" + f", p99 {at_p99}x" * bool(at_p99),
+        met=p50 / bare_p50 <= target and p99 / bare_p99 <= (at_p99 or math.inf),
+    )
+
+
+def at_once(work: Callable[[T], R], items: Iterable[T], width: int) -> list[R]:
+    with ThreadPoolExecutor(width) as threads:
+        return list(threads.map(work, items))
 
 
 def until_it_answers(

@@ -11,8 +11,8 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
-import psycopg
 import sqlalchemy as sa
 
 from cloche.bench.rows import Row, held, percentiles
@@ -29,6 +29,10 @@ from cloche.control.sandbox_rows import SandboxRows
 from cloche.control.store import Store
 from cloche.control.stores.postgres import PostgresStore
 from cloche.engines.interface import Size
+from cloche.errors import SetupError
+from cloche.images.assets import Assets
+from cloche.server.fleet.compartments import Compartment
+from cloche.server.fleet.programs import fleet_programs
 from cloche.server.fleet.services import Services
 from cloche.system.tasks import Tasks, repeat
 
@@ -45,13 +49,16 @@ _VALUES = {**_ROW, **vars(Size()), "state_reason": "created"}
 _NEEDS = Needs(warm="sn-of-a-tenth")
 
 
-def measures(services: Services) -> Iterator[Row]:
-    def in_its_network() -> list[Row]:
-        with psycopg.connect(services.database_url(), autocommit=True) as connection:
-            connection.execute("CREATE DATABASE simulated")
-        return asyncio.run(_run(services.database_url("simulated")))
-
-    yield from services.inside.submit(in_its_network).result()
+def measures(folder: Path, assets: Assets) -> Iterator[Row]:
+    if os.geteuid():
+        raise SetupError("its PostgreSQL needs a network of its own", "Run it with sudo.")
+    programs, cgroup = fleet_programs(assets, lambda text: None), f"cloche-bench-{os.getpid()}"
+    with contextlib.closing(Compartment("services", "127.0.0.1", folder, cgroup)) as alone:
+        services = Services(alone, programs, os.urandom(12).hex())
+        with services.inside:
+            services.start_postgres()
+            url = services.database_url()
+            yield from services.inside.submit(lambda: asyncio.run(_run(url))).result()
 
 
 def _report(number: int, running: int) -> object:

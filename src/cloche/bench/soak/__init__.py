@@ -1,0 +1,1 @@
+"""Hours of mixed use in a short time, with hostile guests among the sandboxes."""
