@@ -5,6 +5,7 @@ Blocks marked `console` are left out: they install software, or need another mac
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ from cloche.errors import ClocheError
 
 from .support.installation import CLOCHE, ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted(ROOT.glob("docs/*.md"))]
 ON_MICROVMS = ["engines.md"]
 # These need an image that is slow to build, so they run beside its other tests.
 ELSEWHERE = ["code.md", "agents.md", "desktop.md", "browser.md"]
@@ -97,5 +98,12 @@ def test_every_error_code_is_listed():
     def codes(kind):
         return {kind.code}.union(*map(codes, kind.__subclasses__()))
 
-    page = (ROOT / "docs/rest.md").read_text()
-    assert [code for code in codes(ClocheError) if f"`{code}`" not in page] == []
+    page = (ROOT / "docs/errors.md").read_text()
+    assert [code for code in codes(ClocheError) if f"| `{code}` |" not in page] == []
+
+
+def test_derived_pages_are_up_to_date_and_models_are_told_of_every_page():
+    derived = runpy.run_path(ROOT / "scripts/make_reference.py")["files"]()
+    assert {path: path.read_text() for path in derived} == derived
+    told = derived[ROOT / "llms.txt"]
+    assert [page for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in told] == []
