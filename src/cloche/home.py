@@ -7,7 +7,9 @@ import re
 from pathlib import Path
 
 # SQLite's side files, the older log, a draft, and what a benchmark that was killed has left.
-_KIN = re.compile(r"control\.db-(wal|shm|journal)|server\.log\.1|login\.new|bench-\w{8}")
+_KIN = re.compile(
+    r"control\.db-(wal|shm|journal)|server\.log\.1|login\.new|\.cloche-\w{16}|bench-\w{8}"
+)
 _HAS_AN_ID = re.compile(r"(?=[a-z]*\d)[a-z\d]{16}")
 
 

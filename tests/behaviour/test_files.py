@@ -1,4 +1,5 @@
 import io
+import itertools
 import os
 
 import pytest
@@ -93,6 +94,14 @@ def test_folders_of_the_image_can_be_moved_and_removed(box):
     box.run("test -d /dev/shm/apt/apt.conf.d -a ! -e /etc/apt -a ! -e /etc/pam.d", check=True)
 
 
+def test_a_move_to_another_file_system_keeps_owners_and_follows_no_link(box):
+    box.run("mkdir d; touch d/own; sudo install -m 4755 /dev/null d/tool; ln -s /etc l", check=True)
+    box.files.move("d", "/dev/shm/d")
+    box.files.move("l", "/dev/shm/l")
+    said = box.run("stat -c %U:%a /dev/shm/d/own /dev/shm/d/tool /dev/shm/l /etc/passwd").stdout
+    assert said.split() == ["user:644", "root:4755", "user:777", "root:644"]
+
+
 def test_mistakes_are_typed_errors_that_name_the_path(box):
     box.run("mkdir d; touch d/f; mkfifo pipe", check=True)
     files = box.files
@@ -137,3 +146,8 @@ def test_a_watch_reports_changes_in_new_folders_too(box):
         until("removed", "a/b/f")
         box.files.write("w/g", "by the API")
         until("created", "g")
+        box.run("mv w/a w/c; touch w/c/b/moved")
+        until("created", "c/b/moved")
+        box.run("mv w/c away; touch away/b/outside w/last")
+        before = itertools.takewhile(lambda change: not change.path.endswith("/last"), changes)
+        assert not any("outside" in change.path for change in before)

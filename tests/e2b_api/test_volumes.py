@@ -46,6 +46,7 @@ def test_a_token_reaches_its_volume_and_nothing_else_of_the_writer(door, engine)
         lambda: volume.list("/far"),
         lambda: volume.write_file("/b", "x"),
         lambda: volume.update_metadata("/far", mode=0),
+        lambda: volume.make_dir("/far", mode=0o777, force=True),
         lambda: volume.remove("/far/passwd"),
     ):
         with pytest.raises(e2b.VolumeException, match="out of the volume"):

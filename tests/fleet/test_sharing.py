@@ -148,6 +148,19 @@ def test_a_region_holds_a_sandbox_and_all_that_it_stores(fleet):
         Sandbox.create().rewind(snapshot)
 
 
+def test_a_template_binds_the_sandboxes_of_an_agent_that_names_it(fleet):
+    Template.create("bound", region="eu", pool_size=0)
+    with fleet.http() as http:
+        http.put("/v1/agents/bound", json={"command": ["cat"], "image": "bound"}).raise_for_status()
+    assert Sandbox.create(agent="bound").region == "eu"
+
+
+def test_a_body_that_is_too_large_is_refused_on_its_way_to_a_host(fleet):
+    with fleet.http() as http:
+        path = f"/v1/sandboxes/{Sandbox.create().id}/run"
+        assert http.post(path, json={"cmd": "#" * (9 << 20)}).status_code == 413
+
+
 @pytest.mark.parametrize(
     ("options", "lacking"),
     [

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import cloche
-from cloche import AsyncSandbox, AsyncTemplate, Image, Sandbox, Template
+from cloche import AsyncSandbox, AsyncTemplate, Events, Image, Sandbox, Template
 
 from ..support.installation import CLOCHE
 from ..support.teams import add_team
@@ -131,7 +131,9 @@ def test_a_code_gives_another_team_its_own_copy(private, busybox, monkeypatch):
 def test_a_retried_request_makes_one_version(base, shared):
     with shared.http() as http:
         request = {"json": {"name": "once", "image": "base"}, "headers": {"Idempotency-Key": "k"}}
-        first, second = (http.post("/v1/templates", **request).json() for _ in range(2))
+        first, made = http.post("/v1/templates", **request).json(), Events.list()
+        second = http.post("/v1/templates", **request).json()
+    assert {each.sandbox_id for each in Events.list()} == {each.sandbox_id for each in made}
     assert [first["id"], second["id"]] == [each.id for each in Template.list()] * 2
 
 

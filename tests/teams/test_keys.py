@@ -172,10 +172,13 @@ def test_the_command_line_manages_teams_keys_and_logins(company, tmp_path):
     cli("login", company.url, "--with-key", input=f"\ufeff{secret}\r\n", env=laptop)
     assert json.loads(cli("whoami", "--json", env=laptop))["team"] == "shop"
     assert (tmp_path / "laptop/login.json").stat().st_mode & 0o077 == 0
+    cli("ssh", "--config", "--print", env=laptop)
+    assert secret in (tmp_path / "laptop/ssh/endpoint.json").read_text()
     cli("key", "rm", "ci", env={"CLOCHE_TEAM": "shop"})
     assert "revoked" in company.cli("ls", env=laptop, code=125).stderr
     cli("logout", env=laptop)
     eventually(lambda: not (tmp_path / "laptop/login.json").exists())
+    assert not (tmp_path / "laptop/ssh/endpoint.json").exists()
 
 
 @pytest.mark.anyio

@@ -1,6 +1,7 @@
 """Each test shares one interpreter among its checks, since a kernel takes seconds to start."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -206,6 +207,20 @@ def test_code_goes_on_and_its_output_arrives_whole_across_a_server_s_death(priva
     assert box.run_code(code, "shell", on_output=on_output).stdout == "one\ntwo\n"
     assert "".join(pieces) == "one\ntwo\n"
     assert box.run_code("echo $x", "shell").stdout == "kept\n"
+
+
+def test_quiet_code_is_followed_through_breaks_that_lie_far_apart(private, monkeypatch):
+    monkeypatch.setattr("cloche.client._sync.contexts.PATIENCE", 1)
+    box, begun = Sandbox.create(), threading.Event()
+    code = "echo one; until [ -e go ]; do sleep 0.02; done; echo two"
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(box.run_code, code, "shell", on_output=lambda _: begun.set())
+        assert begun.wait(60)
+        for _ in range(2):
+            private.kill_server()
+            box.run("sleep 2", check=True)
+        box.files.write("go", "")
+        assert running.result().stdout == "one\ntwo\n"
 
 
 def test_a_retried_request_runs_once_and_one_call_runs_code_in_a_throwaway(shared):

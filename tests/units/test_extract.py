@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cloche import ClocheError, GuestError
-from cloche.client.local_files import extract
+from cloche.client.local_files import extract, replacing
 
 names = st.lists(
     st.sampled_from(["a", "b", "..", ".", "outside", "f", "@"]), min_size=1, max_size=3
@@ -54,3 +54,9 @@ def test_a_header_that_claims_a_huge_size_is_refused(tmp_path):
     info.type, info.size = tarfile.XHDTYPE, 1 << 32
     with pytest.raises(GuestError, match="oversized"):
         extract(io.BytesIO(info.tobuf(tarfile.USTAR_FORMAT)), tmp_path)
+
+
+def test_nobody_else_can_read_a_download_until_it_is_whole(tmp_path):
+    with replacing(tmp_path / "file", 0o644, 0):
+        assert [draft.stat().st_mode & 0o777 for draft in tmp_path.iterdir()] == [0o600]
+    assert (tmp_path / "file").stat().st_mode & 0o777 == 0o644

@@ -21,7 +21,13 @@ from cloche.api.visits import Records, Visit
 from cloche.api.websockets import key_in
 from cloche.control.access import Caller
 from cloche.control.oversight import Oversight
-from cloche.errors import AuthenticationError, ClocheError, NotFoundError, RateLimitError
+from cloche.errors import (
+    AuthenticationError,
+    ClocheError,
+    InvalidArgumentError,
+    NotFoundError,
+    RateLimitError,
+)
 from cloche.system.storage import full_disk_explained
 
 if TYPE_CHECKING:
@@ -84,12 +90,16 @@ class Gate:
             except ClientDisconnect:
                 pass
             except Exception as error:
+                status = None
+                # A fleet's router reads bodies before any route does.
+                if isinstance(error, HTTPException):
+                    status, error = error.status_code, InvalidArgumentError(error.detail)
                 if not isinstance(error, ClocheError):
                     log.exception("%s failed", visit.rule.operation)
                     error = ClocheError("the server failed", f"Look for {visit.id} in server.log.")
                 if visit.status is None:
                     with contextlib.suppress(OSError):
-                        await refusal(scope, error)(scope, receive, noting_start)
+                        await refusal(scope, error, status)(scope, receive, noting_start)
         return None
 
     async def _serve(

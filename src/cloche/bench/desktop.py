@@ -20,7 +20,7 @@ from cloche.bench.frames import Viewer
 from cloche.bench.rows import Comparer, Row, alone, percentiles, timed, until_it_answers
 from cloche.bench.servers import wait_until_quiet
 from cloche.home import Home
-from cloche.host.sandbox import RECORD, SandboxRecord
+from cloche.host.records import RECORD, SandboxRecord
 from cloche.system.processes_unsafe import cpu_seconds, with_argument
 from cloche.system.storage import read_record
 

@@ -19,7 +19,7 @@ from cloche.bench.rows import (
 )
 from cloche.engines.interface import Size
 from cloche.home import Home
-from cloche.host.sandbox import RECORD, SandboxRecord
+from cloche.host.records import RECORD, SandboxRecord
 from cloche.system.processes_unsafe import private_bytes, with_argument
 from cloche.system.storage import read_record
 

@@ -9,6 +9,7 @@ from functools import partial
 
 from cloche import Sandbox
 from cloche.bench.rows import Comparer, Row, extra, timed, until_it_answers
+from cloche.launching import own_command
 
 _CALLS, _MOST_MS, _MOST_CLI_MS = 20, 2, 150
 # The least that any way of running a command does. It answers a line with each run's seconds.
@@ -35,7 +36,6 @@ int main(void) {{
     }}
 }}
 """
-_CLOCHE = [sys.executable, "-c", "from cloche.cli.main import main; main()"]
 
 
 def round_trip(compare: Comparer) -> Iterator[Row]:
@@ -66,7 +66,7 @@ def command_line(compare: Comparer) -> Iterator[Row]:
 
     with Sandbox.create() as box:
         ours, theirs = compare.in_turns(
-            partial(whole, *_CLOCHE, "exec", box.id, "--", "true"),
+            partial(whole, *own_command("exec", box.id, "--", "true")),
             partial(whole, sys.executable, "-c", ""),
         )
     yield extra("cloche exec BOX -- true", ours, "starting Python", theirs, _MOST_CLI_MS)

@@ -36,7 +36,7 @@ from cloche.control.vault import Vault
 from cloche.engines.footprint import MachineRecord
 from cloche.home import Home
 from cloche.host.host import Host
-from cloche.host.sandbox import RECORD, SandboxRecord
+from cloche.host.records import RECORD, SandboxRecord
 from cloche.network.commons import Commons
 from cloche.network.sources import HostSources
 from cloche.system.cgroups import Cgroup

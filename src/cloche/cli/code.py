@@ -83,7 +83,7 @@ def _source(text: str | None, file: Path | None) -> str:
     with local_errors(), file.open("rb") if file else sys.stdin.buffer as source:
         raw = source.read(_MAX_INPUT)
     try:
-        return decode_text(raw).replace("\r\n", "\n")
+        return decode_text(raw)
     except UnicodeError:
         raise InvalidArgumentError(f"{file or 'standard input'} is not UTF-8 text") from None
 

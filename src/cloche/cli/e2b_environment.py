@@ -11,6 +11,7 @@ import certifi
 
 from cloche.client._sync.connection import Connection
 from cloche.client.endpoint import Endpoint
+from cloche.client.local_files import write_whole
 from cloche.home import Home
 
 
@@ -45,6 +46,5 @@ def _bundle(trusted: str | None, authority: str) -> str:
     path = home.clients / f"trusted-{hashlib.sha256(whole).hexdigest()[:16]}.pem"
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
-        (draft := path.with_suffix(f".{os.getpid()}")).write_bytes(whole)
-        draft.replace(path)
+        write_whole(path, whole, 0o644)
     return str(path)

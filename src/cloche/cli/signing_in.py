@@ -14,7 +14,7 @@ from typer import Argument, Option
 
 from cloche import ClocheError, InvalidArgumentError, Key
 from cloche.cli import options as flags
-from cloche.cli import settings
+from cloche.cli import settings, ssh_setup
 from cloche.cli.display import note, plain, print_fields, print_json
 from cloche.client import saved_login
 from cloche.client._sync.connection import Connection
@@ -84,7 +84,9 @@ def logout() -> None:
     """Forget the login, and end it on its server. A key that you gave is only forgotten."""
     home = Home.from_environment()
     with contextlib.suppress(ClocheError):
-        if (kept := saved_login.read(home)) and kept.api_key.startswith("cloche_login_"):
+        if kept := saved_login.read(home):
+            ssh_setup.forget_key(home, kept.api_key)
+        if kept and kept.api_key.startswith("cloche_login_"):
             try:
                 Connection(Endpoint.remote(kept.url, kept.api_key)).call("DELETE", "/v1/me")
             except ClocheError as error:

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
 import shlex
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from cloche import ConfigError, FileError, SshKey
 from cloche.client.endpoint import Endpoint
+from cloche.client.local_files import write_whole
 from cloche.home import Home
+from cloche.launching import own_command
 
-SUFFIX = ".cloche"
-# Not `-m`, which would put the working folder first on the path.
-_PROGRAM = "import sys; sys.path[0] = sys.argv.pop(1); from cloche.cli.main import main; main()"
+SUFFIX, _ENDPOINT = ".cloche", "endpoint.json"
 
 
 def _folder() -> Path:
@@ -30,11 +30,7 @@ def _write(path: Path, data: bytes) -> None:
     """Whole or not at all, through any symbolic link."""
     path = path.resolve()
     try:
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".cloche", delete=False) as draft:
-            draft.write(data)
-        if path.exists():
-            os.chmod(draft.name, path.stat().st_mode)
-        os.replace(draft.name, path)
+        write_whole(path, data, path.stat().st_mode if path.exists() else 0o600)
     except OSError as error:
         hint = "`cloche ssh --config --print` prints what to put there."
         raise FileError(f"{path} can't be written: {error.strerror}", hint) from None
@@ -49,7 +45,7 @@ def settings(endpoint_file: Path | None) -> dict[str, str]:
     host_key = SshKey.server().host_key
     alias = f"cloche-{hashlib.sha256(host_key.encode()).hexdigest()[:12]}"
     _write(known_hosts := _folder() / f"{alias}.known_hosts", f"{alias} {host_key}\n".encode())
-    argv = [sys.executable, "-c", _PROGRAM, str(Path(__file__).parents[2]), "ssh", "--proxy"]
+    argv = own_command("ssh", "--proxy")
     argv += ["--endpoint", str(endpoint_file)] if endpoint_file else []
     on_windows = sys.platform == "win32"
     command = subprocess.list2cmdline(argv) if on_windows else shlex.join(argv)
@@ -68,7 +64,7 @@ def settings(endpoint_file: Path | None) -> dict[str, str]:
 
 def config_text() -> str:
     """An editor has none of the shell's variables, so the server to use is kept in a file."""
-    endpoint, path = Endpoint.from_environment(), _folder() / "endpoint.json"
+    endpoint, path = Endpoint.from_environment(), _folder() / _ENDPOINT
     lines = [f"    {name} {value}\n" for name, value in settings(path).items()]
     kept = {"format": 1, "url": endpoint.url, "api_key": endpoint.api_key, "home": endpoint.home}
     _write(path, json.dumps({**kept, "team": endpoint.team}, default=str).encode())
@@ -85,6 +81,12 @@ def read_endpoint(path: Path) -> Endpoint:
     except (OSError, ValueError, LookupError, TypeError):
         pass
     raise ConfigError(f"{path} is missing or damaged", "Run `cloche ssh --config` again.")
+
+
+def forget_key(home: Home, api_key: str) -> None:
+    with contextlib.suppress(ConfigError):
+        if read_endpoint(path := home.ssh / _ENDPOINT).api_key == api_key:
+            path.unlink()
 
 
 def _places() -> tuple[Path, Path, bytes]:

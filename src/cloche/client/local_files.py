@@ -9,6 +9,7 @@ import secrets
 import shutil
 import stat
 import tarfile
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import IO
@@ -92,12 +93,17 @@ def replacing(path: Path, mode: int, modified: float) -> Iterator[IO[bytes]]:
     """The file appears whole or not at all. A link at `path` is replaced, not followed."""
     draft = path.with_name(f".cloche-{secrets.token_hex(8)}")
     try:
-        with draft.open("xb") as file:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             yield file
         _stamp(draft, mode, modified)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, data: bytes, mode: int = 0o600) -> None:
+    with replacing(path, mode, time.time()) as file:
+        file.write(data)
 
 
 def make_durable(file: IO[bytes]) -> None:

@@ -6,6 +6,7 @@ import json
 import os
 from dataclasses import dataclass, field
 
+from cloche.client.local_files import write_whole
 from cloche.errors import ConfigError
 from cloche.home import Home
 
@@ -29,7 +30,4 @@ def read(home: Home) -> SavedLogin | None:
 
 def write(home: Home, login: SavedLogin) -> None:
     home.create()
-    draft = home.login.with_suffix(".new")
-    with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        json.dump({"format": 1, **vars(login)}, file)
-    draft.replace(home.login)
+    write_whole(home.login, json.dumps({"format": 1, **vars(login)}).encode())

@@ -12,6 +12,7 @@ from cloche.control import schema
 from cloche.control.access import Caller
 from cloche.control.agent_definitions import BUILT_IN, Definition, Key
 from cloche.control.networks import Terms
+from cloche.control.options import SandboxOptions
 from cloche.control.store import Store
 from cloche.control.vault import Vault
 from cloche.errors import AgentNotFoundError, InvalidArgumentError, LimitError, ModelKeyError
@@ -33,6 +34,12 @@ class AgentCatalog:
     async def own(self, caller: Caller) -> dict[str, Definition]:
         rows = await self._store.read(_TABLE.select().filter_by(team_id=caller.team_id))
         return {row.name: Definition.model_validate(row.definition) for row in rows}
+
+    async def with_its_image(self, caller: Caller, options: SandboxOptions) -> SandboxOptions:
+        """Of a sandbox for an agent, which is told of nothing else to start from."""
+        if options.agent is None or options.image or options.snapshot or options.template:
+            return options
+        return options.model_copy(update={"image": (await self.find(caller, options.agent)).image})
 
     async def find(self, caller: Caller, name: str) -> Definition:
         """A team's own definitions exist only for those who may read them."""

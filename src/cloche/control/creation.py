@@ -39,11 +39,9 @@ class Creation:
     async def _origin(self, caller: Caller, options: SandboxOptions, news: News | None) -> Origin:
         plane = self._plane
         if options.agent is not None:
-            agent = await plane.agents.find(caller, options.agent)
             # A missing key is told before an image is built for minutes.
             await self._terms(caller, options, None)
-            if not (options.image or options.snapshot or options.template):
-                options = options.model_copy(update={"image": agent.image})
+        options = await plane.agents.with_its_image(caller, options)
         origin = await plane.origins.find(plane.allowed(caller), options, news)
         if origin.saved:
             await plane.depot.fetch_saved(origin.saved.id)

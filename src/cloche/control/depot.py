@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from cloche.control.store import Row
 from cloche.errors import ClocheError
 from cloche.host.host import Host
-from cloche.host.sandbox import Sandbox, SandboxRecord
+from cloche.host.records import SandboxRecord
+from cloche.host.sandbox import Sandbox
 from cloche.host.setup import Need
 from cloche.host.volumes import VolumeRecord
 from cloche.images.settings import Settings

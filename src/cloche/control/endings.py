@@ -52,6 +52,10 @@ class Endings:
 
     async def abandon(self, key: str) -> None:
         try:
+            # A request that outlasts a move starts the clock here again.
+            row = await self._plane.sandboxes.by_id(key)
+            if row and row.host_id != self._plane.fleet.host_id:
+                return
             await self._hand_over_unasked(key, "abandoned")
             await self._plane.sandboxes.delete(key, state_reason="abandoned")
         except (DiskFullError, ServerUnavailableError):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from cloche.control import schema
+from cloche.control import paging, schema
 from cloche.control.access import Caller
 from cloche.control.depot import Depot
 from cloche.control.ids import is_id, new_id
@@ -82,7 +82,7 @@ class Images:
             raise InvalidArgumentError("the cursor is not from this list")
         query = self._of(caller).where(_TABLE.c.id > (after or "")).order_by(_TABLE.c.id)
         rows = await self._store.read(query.limit(limit + 1))
-        return rows[:limit], rows[limit - 1].id if len(rows) > limit else None
+        return paging.cut(rows, limit, lambda row: row.id)
 
     def _of(self, caller: Caller) -> sa.Select[tuple[object, ...]]:
         return sa.select(_TABLE).where(_TABLE.c.team_id == caller.team_id)

@@ -52,7 +52,8 @@ class Publishing:
         self._changing = asyncio.Lock()
 
     async def recover(self) -> None:
-        for row in await self._store.read(_TABLE.select().filter_by(host_id=self._host_id)):
+        ours = (each.c.host_id == self._host_id for each in (_TABLE, schema.sandboxes))
+        for row in await self._store.read(sa.select(_TABLE).join(schema.sandboxes).where(*ours)):
             try:
                 self._open(row, self._places.at(row.address, row.host_port, bool(row.dedicated)))
             except ClocheError as error:

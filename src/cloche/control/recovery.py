@@ -14,7 +14,7 @@ from cloche.control.states import MOVED, States
 from cloche.control.store import Row
 from cloche.errors import ClocheError
 from cloche.host.host import Host
-from cloche.host.sandbox import SandboxRecord
+from cloche.host.records import SandboxRecord
 
 _AT_ONCE = 4
 WAS_RUNNING = ("recovered", "shutdown", MOVED)

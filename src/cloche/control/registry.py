@@ -14,6 +14,7 @@ from typing import Any, ClassVar, TypeVar
 
 import sqlalchemy as sa
 
+from cloche.control import paging
 from cloche.control.access import Caller
 from cloche.control.ids import is_id, new_id
 from cloche.control.lifecycle import ENTERED_FROM
@@ -165,7 +166,7 @@ class Registry:
         rows = await self._store.read(
             query.order_by(ids.desc() if newest_first else ids).limit(limit + 1)
         )
-        return rows[:limit], rows[limit - 1].id if len(rows) > limit else None
+        return paging.cut(rows, limit, lambda row: row.id)
 
     async def all(self, caller: Caller) -> list[Row]:
         """The team's, the oldest first."""

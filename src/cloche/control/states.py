@@ -33,7 +33,8 @@ from cloche.host.capacity import MemoryShortError
 from cloche.host.host import Host
 from cloche.host.makeup import Makeup
 from cloche.host.planner import NO_INIT, Order
-from cloche.host.sandbox import Sandbox, SandboxRecord
+from cloche.host.records import SandboxRecord
+from cloche.host.sandbox import Sandbox
 from cloche.system import tracing
 from cloche.system.tasks import Tasks
 

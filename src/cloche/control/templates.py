@@ -111,6 +111,8 @@ class Templates:
         pool_size: int | None = None,
     ) -> Row:
         """The next version is a new sandbox after `prepare`, which says what it started."""
+        if earlier := await self.registry.made_for(request):
+            return earlier
         options = options.model_copy(update={"tags": {"cloche.template": family}})
         async with self._borrow(request.caller, options, None) as (source, sandbox):
             start = await prepare(sandbox)
@@ -136,6 +138,9 @@ class Templates:
         """A new version takes over the last one's pool, unless it is given a size of its own."""
         if is_id(family):
             raise InvalidArgumentError(f"the name {family!r} has the form of an id")
+        # Its pool would count against its own retry.
+        if earlier := await self.registry.made_for(request):
+            return earlier
         last = next(iter(await self.versions(request.caller, family)), None)
         usual = last.pool_size if last else min(self._host.pool_size, 1)
         size = usual if pool_size is None else pool_size

@@ -17,7 +17,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from pydantic import BaseModel
 
-from cloche.control import schema
+from cloche.control import paging, schema
 from cloche.control.access import Caller
 from cloche.control.ids import new_id
 from cloche.control.secret_options import SecretOptions
@@ -27,6 +27,7 @@ from cloche.network.secrets.credential import Credential
 from cloche.network.secrets.oauth import Token
 from cloche.network.secrets.usage import Usage
 from cloche.system.storage import Record, read_or_make_record
+from cloche.system.tasks import to_its_end
 
 T = TypeVar("T")
 MAX_SECRETS = 1000
@@ -163,7 +164,7 @@ class Vault:
         ours = (_TABLE.c.team_id == caller.team_id, _TABLE.c.name > (after or ""))
         query = sa.select(_TABLE).where(*ours).order_by(_TABLE.c.name).limit(limit + 1)
         rows = await self._store.read(query)
-        return rows[:limit], rows[limit - 1].name if len(rows) > limit else None
+        return paging.cut(rows, limit, lambda row: row.name)
 
     async def set(self, caller: Caller, name: str, options: SecretOptions) -> Row:
         """Sandboxes that have it use the new values from their next request."""
@@ -187,23 +188,30 @@ class Vault:
             fresh = {"id": new_id("se"), "team_id": team, "name": name, "created": now}
             return connection.execute(_TABLE.insert().returning(_TABLE), fresh | fields).one()
 
-        # From here on, a token that is renewed must not be stored over the new values.
-        if old:
-            old.is_replaced = True
-        try:
-            row = await self._write(team, name, put)
-        except BaseException:
+        async def replace() -> Row:
+            # From here on, a token that is renewed must not be stored over the new values.
             if old:
-                old.is_replaced = False
-            raise
-        self._load(row)
-        return row
+                old.is_replaced = True
+            try:
+                row = await self._write(team, name, put)
+            except BaseException:
+                if old:
+                    old.is_replaced = False
+                raise
+            self._load(row)
+            return row
+
+        return await to_its_end(replace())
 
     async def delete(self, caller: Caller, name: str) -> None:
         await self.find(caller, name)
         removal = _TABLE.delete().where(_named(caller.team_id, name))
-        await self._write(caller.team_id, name, lambda connection: connection.execute(removal))
-        self._drop(caller.team_id, name)
+
+        async def remove() -> None:
+            await self._write(caller.team_id, name, lambda connection: connection.execute(removal))
+            self._drop(caller.team_id, name)
+
+        await to_its_end(remove())
 
     @contextlib.asynccontextmanager
     async def turn_to_renew(self, row: Row) -> AsyncIterator[Credential | None]:

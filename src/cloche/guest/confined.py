@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from cloche.guest.link import Message
 
 _JOBS = {"mkdir": files.mkdir, "read": files.read, "write": files.write, "list": files.list_folder}
-_FOLLOWING = ("read", "write", "list", "change")
+_FOLLOWING = ("read", "write", "list", "change", "mkdir")
 
 
 def _place(top: str, path: str, follows: bool) -> str:

@@ -198,14 +198,23 @@ def move(stream: Stream, request: Message) -> Message:
     except OSError as error:
         if error.errno != errno.EXDEV or os.path.isdir(destination):
             raise Refusal("file_error", f"{source} to {destination}: {error.strerror}") from None
-        import shutil
-
-        shutil.move(source, destination)
-        for folder, folders, names in os.walk(destination):
-            for name in folders + names:
-                os.lchown(f"{folder}/{name}", status.st_uid, status.st_gid)
-        os.lchown(destination, status.st_uid, status.st_gid)
+        _move_by_copying(source, destination, status)
     return entry(destination, _details(request))
+
+
+def _move_by_copying(source: str, destination: str, status: os.stat_result) -> None:
+    """Each copy is root's until it is given back, and that clears its set-id bits."""
+    import shutil
+
+    had = {destination: status}
+    for folder, folders, names in os.walk(source) if stat.S_ISDIR(status.st_mode) else ():
+        for path in (f"{folder}/{name}" for name in folders + names):
+            had[f"{destination}/{os.path.relpath(path, source)}"] = os.lstat(path)
+    shutil.move(source, destination)
+    for path, each in had.items():
+        os.lchown(path, each.st_uid, each.st_gid)
+        if each.st_mode & (stat.S_ISUID | stat.S_ISGID):
+            os.chmod(path, stat.S_IMODE(each.st_mode))
 
 
 def remove(stream: Stream, request: Message) -> Message:

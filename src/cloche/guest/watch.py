@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _KINDS = {0x2: "modified", 0x4: "modified", 0x40: "removed", 0x80: "created"}
 _KINDS |= {0x100: "created", 0x200: "removed"}
 _CAUSES = {0x4: "attributes", 0x40: "move", 0x80: "move"}
-_DELETE_SELF, _OVERFLOW, _IS_FOLDER = 0x400, 0x4000, 0x40000000
+_MOVED_AWAY, _DELETE_SELF, _OVERFLOW, _IS_FOLDER = 0x40, 0x400, 0x4000, 0x40000000
 _EVENT = struct.Struct("iIII")
 _MAX_FOLDERS = 20_000
 
@@ -84,6 +84,11 @@ class Watch:
                 self._stream.close({})
         elif kind := _KINDS.get(mask & ~_IS_FOLDER):
             self._report(kind, path, _CAUSES.get(mask & ~_IS_FOLDER))
+            # Watches go along with a folder. One that is still in the tree is added again.
+            if mask == _MOVED_AWAY | _IS_FOLDER:
+                below = [key for key, it in self._paths.items() if f"{it}/".startswith(f"{path}/")]
+                for each in below:
+                    del self._paths[each]
             is_folder = os.path.isdir(path) and not os.path.islink(path)
             if kind == "created" and self._recursive and is_folder:
                 self._add(path, announce=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cloche.errors import FileError, InvalidArgumentError
 from cloche.home import Home
-from cloche.host.sandbox import PROCESSES, RECORD, SandboxRecord
+from cloche.host.records import PROCESSES, RECORD, SandboxRecord
 from cloche.system import storage
 from cloche.system.programs import ProgramError, run_program
 from cloche.system.threads import in_saving_thread

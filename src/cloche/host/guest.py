@@ -114,14 +114,22 @@ class Guest:
         """Its output is kept nowhere, and what it leaves running is killed."""
         name = f"own-{secrets.token_hex(4)}"
         opened = self.channel.open("spawn", id=name, cmd=argv, stdin=False, **how)
-        with contextlib.closing(opened) as stream:
-            while frame := await stream.receive():
-                if frame[0] == frames.DATA and frame[1]:
-                    await on_output(frame[1][0], frame[1][1:])
-            ending = checked(Exit, stream.outcome())
-        await self.channel.call("kill", id=name)
-        await self.channel.call("forget", id=name)
+        try:
+            with contextlib.closing(opened) as stream:
+                while frame := await stream.receive():
+                    if frame[0] == frames.DATA and frame[1]:
+                        await on_output(frame[1][0], frame[1][1:])
+                ending = checked(Exit, stream.outcome())
+        except ClocheError:
+            with contextlib.suppress(ClocheError):
+                await self._do_away_with(name)
+            raise
+        await self._do_away_with(name)
         return ending
+
+    async def _do_away_with(self, command: str) -> None:
+        await self.channel.call("kill", id=command)
+        await self.channel.call("forget", id=command)
 
     async def _watch(self) -> None:
         ending = await self.machine.ended()

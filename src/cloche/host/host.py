@@ -23,8 +23,9 @@ from cloche.host.networks import ImageSources, furnish
 from cloche.host.planner import Order, Planner
 from cloche.host.pools import Pools
 from cloche.host.readings import Reading
+from cloche.host.records import MEMORY, PROCESSES, SandboxRecord
 from cloche.host.resting import Resting
-from cloche.host.sandbox import MEMORY, PROCESSES, Sandbox, SandboxRecord
+from cloche.host.sandbox import Sandbox
 from cloche.host.sandboxes import Sandboxes
 from cloche.host.saves import Manifest, Saves
 from cloche.host.setup import Setup
@@ -137,18 +138,25 @@ class Host:
                 return await self._from_memory(key, order.snapshot, order.env)
             if makeup.engine not in self.pools.ready_by_engine():
                 await self._open_pool(makeup.engine)
-            contents = {at: await self.volumes.content(each) for at, each in order.volumes.items()}
-            if order.snapshot is None:
-                await self._begin(
-                    key, await self._starter.fresh(makeup, contents), makeup, order.env
-                )
-                if order.root and order.will_recur and not makeup.mounts:
-                    self.pools.keep_recent(makeup)
-                return None
-            with self.snapshots.holding(order.snapshot) as folder:
-                env = self.saves.manifest(folder).env | order.env
-                guest = await self._starter.from_files(key, makeup, folder, contents)
-                return await self._begin(key, guest, makeup, env)
+            async with contextlib.AsyncExitStack() as held:
+                contents = {
+                    at: await held.enter_async_context(self.volumes.content(each))
+                    for at, each in order.volumes.items()
+                }
+                return await self._from_files(key, order, makeup, contents)
+
+    async def _from_files(
+        self, key: str, order: Order, makeup: Makeup, contents: dict[str, Path | None]
+    ) -> None:
+        if order.snapshot is None:
+            await self._begin(key, await self._starter.fresh(makeup, contents), makeup, order.env)
+            if order.root and order.will_recur and not makeup.mounts:
+                self.pools.keep_recent(makeup)
+            return
+        with self.snapshots.holding(order.snapshot) as folder:
+            env = self.saves.manifest(folder).env | order.env
+            guest = await self._starter.from_files(key, makeup, folder, contents)
+            await self._begin(key, guest, makeup, env)
 
     async def _from_memory(self, key: str, snapshot: str, env: Env) -> None:
         async with self.snapshots.memory_of(snapshot) as (manifest, memory):

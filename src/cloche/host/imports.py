@@ -28,7 +28,7 @@ from cloche.host.host import Host
 from cloche.host.layers import LAYER, packed, volume_part
 from cloche.host.makeup import checked_mounts
 from cloche.host.process import ProcessRecord
-from cloche.host.sandbox import MEMORY, PROCESSES
+from cloche.host.records import MEMORY, PROCESSES
 from cloche.host.saves import Manifest, is_of_memory
 from cloche.images import rootfile
 from cloche.images.files.tree import Extent

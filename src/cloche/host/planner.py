@@ -91,7 +91,7 @@ class Planner:
             made_of | {"image": saved.image if saved else order.root or image, "size": self._usual}
         )
         if not await self._works(engine, plain):
-            return await self.makeup(order)
+            return await self.makeup(order, wait_for_setup)
         own = {"size": order.size, "init": init, "nested": nested, "mounts": mounts}
         return plain.model_copy(update=own)
 

@@ -13,7 +13,7 @@ from cloche.host.factory import Factory
 from cloche.host.guest import Guest
 from cloche.host.makeup import Makeup
 from cloche.host.pool import Pool
-from cloche.host.sandbox import PROCESSES
+from cloche.host.records import PROCESSES
 from cloche.host.snapshots import Snapshots
 from cloche.system.tasks import Tasks, all_settled
 

@@ -22,7 +22,8 @@ from cloche.host.guest import Guest, destroyed_after
 from cloche.host.layers import export_files
 from cloche.host.makeup import Makeup
 from cloche.host.pools import Pools
-from cloche.host.sandbox import PROCESSES, Sandbox
+from cloche.host.records import PROCESSES
+from cloche.host.sandbox import Sandbox
 from cloche.host.saves import Manifest, plain_memory
 from cloche.host.snapshots import Snapshots, Wish
 from cloche.host.starter import Starter

@@ -10,7 +10,6 @@ import time
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 from cloche.engines.interface import Machine
 from cloche.errors import (
@@ -27,16 +26,14 @@ from cloche.host.dozing import doze_when_idle
 from cloche.host.files import Files
 from cloche.host.guest import Guest, ended_error
 from cloche.host.journal import Journal
-from cloche.host.makeup import Makeup
 from cloche.host.networks import furnish
 from cloche.host.readings import Edge, Reading
+from cloche.host.records import MEMORY, PROCESSES, RECORD, SAVED, SandboxRecord
 from cloche.host.stream_pipe import StreamPipe
 from cloche.network.commons import Commons
 from cloche.network.gateway import Gateway
 from cloche.network.policy.document import Policy
 from cloche.system.storage import (
-    Record,
-    dump_record,
     flush,
     link_tree,
     remove_tree,
@@ -46,38 +43,7 @@ from cloche.system.tasks import Tasks, to_its_end
 from cloche.system.threads import in_saving_thread
 from cloche.wire import frames
 
-RECORD, SAVED = "sandbox.json", "saved."
-MEMORY, PROCESSES = "memory", "processes"
-Rest = Literal["paused", "stopped"]
 log = logging.getLogger(__name__)
-
-
-class SandboxRecord(Record):
-    """The truth about a sandbox, which its row in the store follows.
-
-    `saved` names the folder that it wakes from, or comes back from after a reboot. `reason` is for
-    its last change of state, and `request_key` is that of its last rewind.
-    """
-
-    format: int = 2
-    makeup: Makeup
-    env: dict[str, str]
-    machine_id: str
-    end_reason: str | None = None
-    end_detail: str | None = None
-    resting: Rest | None = None
-    reason: str | None = None
-    saved: str | None = None
-    saved_at: float = 0
-    request_key: str | None = None
-
-    @property
-    def state(self) -> str:
-        return "failed" if self.end_reason else self.resting or "running"
-
-    @property
-    def why(self) -> str | None:
-        return self.end_reason or self.reason
 
 
 class Sandbox:
@@ -286,7 +252,7 @@ class Sandbox:
 
     def _is_on_disk(self, record: SandboxRecord) -> bool:
         with contextlib.suppress(OSError):
-            return (self.folder / RECORD).read_text() == _text_of(record)
+            return (self.folder / RECORD).read_text() == record.text()
         return False
 
     async def make_durable(self) -> None:
@@ -323,8 +289,4 @@ class Sandbox:
 
     def _save(self, record: SandboxRecord) -> None:
         """With nothing saved, there is nothing that a power cut could spare."""
-        write_file(self.folder / RECORD, _text_of(record), durable=bool(record.saved))
-
-
-def _text_of(record: SandboxRecord) -> str:
-    return dump_record(record.model_copy(update={"format": 2}))
+        write_file(self.folder / RECORD, record.text(), durable=bool(record.saved))

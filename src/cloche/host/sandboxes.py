@@ -10,7 +10,8 @@ from pathlib import Path
 
 from cloche.errors import SandboxNotFoundError
 from cloche.host.readings import Reading
-from cloche.host.sandbox import PROCESSES, RECORD, SAVED, Sandbox, SandboxRecord
+from cloche.host.records import PROCESSES, RECORD, SAVED, SandboxRecord
+from cloche.host.sandbox import Sandbox
 from cloche.host.saves import MANIFEST, Manifest
 from cloche.network.commons import Commons
 from cloche.system.storage import (

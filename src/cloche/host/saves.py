@@ -16,7 +16,7 @@ from cloche.host.factory import Factory
 from cloche.host.guest import destroyed_after
 from cloche.host.layers import LAYER, export_files, packed
 from cloche.host.makeup import Makeup
-from cloche.host.sandbox import MEMORY, PROCESSES, SandboxRecord
+from cloche.host.records import MEMORY, PROCESSES, SandboxRecord
 from cloche.system import packs, sparse, storage
 from cloche.system.checksums import remembered
 from cloche.system.threads import in_saving_thread

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cloche.host.desktop.service import Desktop
-from cloche.host.sandbox import MEMORY, PROCESSES, Sandbox
+from cloche.host.records import MEMORY, PROCESSES
+from cloche.host.sandbox import Sandbox
 from cloche.host.saves import MANIFEST, Manifest, Saves, is_packed, pack_memory
 from cloche.host.unpacked import Unpacked
 from cloche.system.storage import link_or_copy, remove_tree

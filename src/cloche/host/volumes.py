@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 import time
+from collections import Counter
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 from cloche.errors import SnapshotUnusableError
@@ -22,11 +24,17 @@ class VolumeRecord(storage.Record):
     updated: float
 
 
+def _record_in(version: Path) -> VolumeRecord | None:
+    with contextlib.suppress(FileNotFoundError, storage.DamagedRecordError):
+        return storage.read_record(VolumeRecord, version / _RECORD)
+    return None
+
+
 class Volumes:
     """Each content is a numbered folder. The highest counts, and the rest are left-overs."""
 
     def __init__(self, folder: Path, saves: Saves) -> None:
-        self._folder, self._saves = folder, saves
+        self._folder, self._saves, self._in_use = folder, saves, Counter[Path]()
 
     def _versions(self, key: str) -> list[Path]:
         with contextlib.suppress(FileNotFoundError):
@@ -38,22 +46,26 @@ class Volumes:
         return next(reversed(self._versions(key)), None)
 
     def record(self, key: str) -> VolumeRecord | None:
-        with contextlib.suppress(FileNotFoundError, storage.DamagedRecordError):
-            if latest := self.latest(key):
-                return storage.read_record(VolumeRecord, latest / _RECORD)
-        return None
+        return _record_in(latest) if (latest := self.latest(key)) else None
 
-    async def content(self, key: str) -> Path | None:
-        """None for one that nothing has been kept in."""
+    @contextlib.asynccontextmanager
+    async def content(self, key: str) -> AsyncIterator[Path | None]:
+        """It stays, even if a writer hands a newer one back. None if nothing has been kept."""
         if not (latest := self.latest(key)):
-            return None
-        record = self.record(key)
-        if not record or await in_saving_thread(
-            lambda: bool(first_damaged(latest, record.checksums))
-        ):
-            hint = "Put it back from a backup, or delete the volume."
-            raise SnapshotUnusableError(f"the volume's files in {latest} are damaged", hint)
-        return latest / LAYER
+            yield None
+            return
+        self._in_use[latest] += 1
+        try:
+            record = _record_in(latest)
+            if not record or await in_saving_thread(
+                lambda: bool(first_damaged(latest, record.checksums))
+            ):
+                hint = "Put it back from a backup, or delete the volume."
+                raise SnapshotUnusableError(f"the volume's files in {latest} are damaged", hint)
+            yield latest / LAYER
+        finally:
+            self._in_use -= Counter([latest])
+            await self.drop_the_old(key)
 
     async def keep(self, key: str, saved: Path, number: int) -> None:
         """The volume becomes what a sandbox's saved state has for that mount. Nothing is copied."""
@@ -64,8 +76,8 @@ class Volumes:
 
     async def copy(self, source: str, key: str) -> None:
         """As its writer last handed it back. The two share their packs."""
-        if content := await self.content(source):
-            async with self._saves.draft() as draft:
+        async with self.content(source) as content, self._saves.draft() as draft:
+            if content:
                 await in_saving_thread(lambda: self._keep(key, content, draft))
 
     def _keep(self, key: str, part: Path, draft: Path) -> None:
@@ -85,7 +97,8 @@ class Volumes:
 
     async def drop_the_old(self, key: str) -> None:
         for old in self._versions(key)[:-1]:
-            await storage.remove_tree(old)
+            if old not in self._in_use:
+                await storage.remove_tree(old)
 
     async def delete(self, key: str) -> None:
         await storage.remove_tree(self._folder / key)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cloche.integrations.frameworks.extras import require
+from cloche.launching import own_command
 
 require("harbor", extra="harbor", python="3.12")
 
@@ -214,8 +215,7 @@ class ClocheEnvironment(BaseEnvironment):
         )
 
     async def attach(self) -> None:
-        program = "from cloche.cli.main import main; main()"
-        os.execv(sys.executable, [sys.executable, "-c", program, "shell", self.sandbox.id])
+        os.execv(sys.executable, own_command("shell", self.sandbox.id))
 
 
 def _policy(policy: NetworkPolicy) -> str | dict[str, list[str]]:

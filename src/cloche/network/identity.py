@@ -10,8 +10,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec, utils
+import jwt
 
 from cloche.network.authority import dump_key, load_key, new_key
 from cloche.system.storage import Record, read_or_make_record
@@ -44,10 +43,6 @@ class Signer:
         self.public_key = key | {"kid": self._id, "alg": "ES256", "use": "sig"}
 
     def sign(self, claims: Mapping[str, object]) -> str:
-        now, header = int(time.time()), {"alg": "ES256", "typ": "JWT", "kid": self._id}
+        now = int(time.time())
         stamp = {"iss": "cloche", "iat": now, "exp": now + _LIFETIME, "jti": secrets.token_hex(12)}
-        signed = f"{_encoded(_json(header))}.{_encoded(_json({**claims, **stamp}))}"
-        numbers = utils.decode_dss_signature(
-            self._key.sign(signed.encode(), ec.ECDSA(hashes.SHA256()))
-        )
-        return f"{signed}.{_encoded(b''.join(each.to_bytes(32, 'big') for each in numbers))}"
+        return jwt.encode({**claims, **stamp}, self._key, "ES256", headers={"kid": self._id})

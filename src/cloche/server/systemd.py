@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 import subprocess
-import sys
 
 from cloche.home import Home
+from cloche.launching import own_command
 from cloche.system.cgroups import SERVER_LEAF
 from cloche.system.programs import ProgramError, run_program
 
 # Before this version systemd can't start a service beside the cgroups that its last run left.
 _WITH_SUBGROUPS = 254
-_MAIN = "from cloche.cli.main import main; main()"
 
 
 async def host_is_stopping() -> bool:
@@ -42,8 +41,9 @@ def unit(home: Home, flags: list[str], *, of_a_user: bool) -> str:
     """For the systemd of this machine. `flags` are those of `cloche serve`."""
 
     def command(*words: str) -> str:
+        program, *arguments = own_command(*words)
         # The colon keeps systemd from reading a $ as a variable.
-        return " ".join(map(_quoted, [f":{sys.executable}", "-c", _MAIN, *words]))
+        return " ".join(map(_quoted, [f":{program}", *arguments]))
 
     if _version() >= _WITH_SUBGROUPS:
         stopping = [f"DelegateSubgroup={SERVER_LEAF}", "KillMode=process"]

@@ -139,29 +139,3 @@ def _open_bytes(pid: int, counts: Callable[[str], bool]) -> int:
                     status = os.stat(entry)
                     files[status.st_ino] = status.st_blocks * 512
     return sum(files.values())
-
-
-# The other flags describe the kernel and its mitigations, and change with its updates.
-_X86_INSTRUCTIONS = (
-    *("abm", "adx", "aes", "amx", "avx", "bmi", "cx16", "f16c", "fma", "fsgsbase", "gfni"),
-    *("movbe", "movdir", "pclmul", "pni", "popcnt", "rdrand", "rdseed", "rdtscp", "sha"),
-    *("sse", "ssse", "vaes", "vpclmul", "xsave"),
-)
-
-
-@cache
-def all_cpu_features() -> tuple[str, ...]:
-    """With the CPU's maker among them."""
-    first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
-    pairs = (line.partition(":") for line in first.splitlines())
-    fields = {key.strip(): value.strip() for key, _, value in pairs}
-    maker = f"maker={fields.get('vendor_id') or fields.get('CPU implementer')}"
-    return (*sorted((fields.get("flags") or fields.get("Features", "")).split()), maker)
-
-
-def cpu_features() -> tuple[str, ...]:
-    """The instruction-set extensions that a running program may have come to rely on."""
-    *flags, _ = all_cpu_features()
-    return tuple(
-        f for f in flags if os.uname().machine != "x86_64" or f.startswith(_X86_INSTRUCTIONS)
-    )

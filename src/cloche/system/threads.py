@@ -33,7 +33,7 @@ async def in_saving_thread(work: Callable[[], T]) -> T:
     return await in_thread(work, _for_saving)
 
 
-async def batches(pieces: Iterator[bytes]) -> AsyncGenerator[bytes]:
+async def batches(pieces: Iterator[bytes], *, is_saving: bool = True) -> AsyncGenerator[bytes]:
     """Of pieces that are slow to make."""
 
     def take() -> bytes:
@@ -42,7 +42,7 @@ async def batches(pieces: Iterator[bytes]) -> AsyncGenerator[bytes]:
             batch += piece
         return bytes(batch)
 
-    while batch := await in_saving_thread(take):
+    while batch := await in_thread(take, _for_saving if is_saving else _threads):
         yield batch
 
 

@@ -15,6 +15,7 @@ from cloche.api.e2b.context import NextToken, PageSize, live_row, moment, page
 from cloche.api.e2b.extras import Extras
 from cloche.api.native.context import caller, entrances, oversight, plane, sandbox_as_it_is
 from cloche.api.responses import answer
+from cloche.control import paging
 from cloche.control.books.metering import cores_between
 from cloche.control.store import Row
 from cloche.errors import ClocheError, InvalidArgumentError
@@ -65,8 +66,8 @@ async def e2b_list_sandboxes(
         found += [each for each in pairs if fits(*each)]
         if len(found) > limit or not next_token:
             break
-    shown = [descriptions.listed(request, *each) for each in found[:limit]]
-    return page(shown, found[limit - 1][0].id if len(found) > limit else None)
+    shown, last = paging.cut(found, limit, lambda each: each[0].id)
+    return page([descriptions.listed(request, *each) for each in shown], last)
 
 
 @router.get("/sandboxes/{sandbox}")

@@ -12,6 +12,7 @@ from cloche.api.e2b.catalog import Catalog
 from cloche.api.e2b.context import Body, NextToken, PageSize, page, running_row
 from cloche.api.native.context import IdempotencyKey, caller, oversight, plane
 from cloche.api.responses import answer
+from cloche.control import paging
 from cloche.control.store import Row
 from cloche.errors import InvalidArgumentError, NameTakenError
 
@@ -114,5 +115,5 @@ async def e2b_list_snapshots(
         found += filter(is_shown, rows)
         if len(found) > limit or not next_token:
             break
-    shown = [_described(request, row, names.get(row.id)) for row in found[:limit]]
-    return page(shown, found[limit - 1].id if len(found) > limit else None)
+    shown, last = paging.cut(found, limit, lambda row: row.id)
+    return page([_described(request, row, names.get(row.id)) for row in shown], last)

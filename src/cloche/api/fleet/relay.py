@@ -9,15 +9,16 @@ from collections.abc import Callable, Iterable
 
 from starlette.datastructures import Headers as ScopeHeaders
 from starlette.requests import ClientDisconnect
+from starlette.types import Message
 
 from cloche.api.fleet.passing import HEADER, Passing
 from cloche.api.fleet.trips import Trip
+from cloche.api.responses import while_connected
 from cloche.control.fleet.directory import Node
 from cloche.control.fleet.peers import Peers, UnreachedError
 from cloche.errors import ClocheError, ServerUnavailableError, error_from_code
 from cloche.network.http.http1_client import Http1Client
 from cloche.network.http.messages import Body, Headers, Pairs, Request, Response
-from cloche.network.pipes import beside, first_of
 
 _OF_ONE_HOP = {
     b"connection",
@@ -105,6 +106,12 @@ class Relay:
                 return client
         return Http1Client(await self._peers.connect(node, to_the_api=True))
 
+    def _give_back(self, node: Node, client: Http1Client) -> None:
+        if client.has_room() and len(self._idle[node.id]) < _MOST_IDLE:
+            self._idle[node.id].append(client)
+        else:
+            client.close()
+
     async def _request(self, trip: Trip, passing: Passing, is_read: asyncio.Event) -> Request:
         pairs = [
             (b"host", b"fleet"),
@@ -133,15 +140,17 @@ class Relay:
 
     async def fetch(self, trip: Trip, node: Node, passing: Passing) -> bytes:
         """The body of an answer that is not for the client as it is."""
-        _, response = await self._send(
+        client, response = await self._send(
             node, await self._request(trip, passing, asyncio.Event()), trip
         )
         try:
-            return await response.body.read_all(1 << 28)
+            body = await response.body.read_all(1 << 28)
         except OSError as error:
             raise self._peers.unreached(node, error) from None
         finally:
             response.body.close()
+        self._give_back(node, client)
+        return body
 
     async def carry(
         self,
@@ -154,19 +163,13 @@ class Relay:
         """`on_answer` is told who answered, before any of that is sent."""
         request = await self._request(trip, passing, is_read := asyncio.Event())
 
-        async def until_the_client_leaves() -> None:
+        async def after_the_body() -> Message:
             await is_read.wait()
-            while (await trip.receive())["type"] != "http.disconnect":
-                pass
+            return await trip.receive()
 
-        async with (
-            beside(self._exchange(trip, node, request, is_worth, on_answer)) as exchange,
-            beside(until_the_client_leaves()) as left,
-        ):
-            await first_of(exchange, left)
-            if not exchange.done():
-                raise ClientDisconnect
-            exchange.result()
+        await while_connected(
+            after_the_body, self._exchange(trip, node, request, is_worth, on_answer)
+        )
 
     async def _exchange(
         self,
@@ -189,8 +192,5 @@ class Relay:
             raise self._peers.unreached(node, error) from None
         finally:
             response.body.close()
-        if client.has_room() and len(self._idle[node.id]) < _MOST_IDLE:
-            self._idle[node.id].append(client)
-        else:
-            client.close()
+        self._give_back(node, client)
         await trip.send({"type": "http.response.body"})

@@ -26,7 +26,6 @@ from cloche.control.fleet.needs import Elsewhere, Needs
 from cloche.control.fleet.peers import UnreachedError
 from cloche.control.plane import ControlPlane
 from cloche.control.teams.queue import MAX_WAITING
-from cloche.engines.interface import Size
 from cloche.errors import (
     CapacityError,
     ClocheError,
@@ -169,12 +168,7 @@ class Router:
         if not needs.waiter:
             return await self._try_the_hosts(app, trip, needs)
         team, give_up = needs.waiter.team_id, time.monotonic() + needs.patience
-        size = Size(
-            *(
-                it or usual
-                for it, usual in zip(vars(needs.size).values(), vars(Size()).values(), strict=True)
-            )
-        )
+        size = needs.size_on(next(iter(self._fleet.placement.fitting(needs)), None))
         self._plane.oversight.quotas.check_alone(needs.waiter, [size])
         if self._waiting[team] >= MAX_WAITING:
             raise LimitError(f"the team has {MAX_WAITING} creates waiting", "Try again later.")

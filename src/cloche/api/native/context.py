@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import parse_qs
 
@@ -74,14 +73,6 @@ def note(request: HTTPConnection, settings: BaseModel) -> None:
 def lasting(request: HTTPConnection, seconds: float) -> float:
     """A link or a certificate expires no later than the credential that asks for it."""
     return oversight(request).keys.lasting(caller(request), seconds)
-
-
-def page_of(
-    items: Sequence[T], id_of: Callable[[T], str], cursor: str | None, limit: int
-) -> tuple[list[T], str | None]:
-    """Of a list that is in memory, in the order of its ids."""
-    rest = [each for each in items if id_of(each) > (cursor or "")]
-    return rest[:limit], id_of(rest[limit - 1]) if len(rest) > limit else None
 
 
 def entrances(request: HTTPConnection) -> Entrances:

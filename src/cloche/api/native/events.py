@@ -10,10 +10,10 @@ from pydantic import BaseModel, Field
 from cloche.api.native import context
 from cloche.api.native.context import Cursor, IdempotencyKey, Limit, Page, caller, plane
 from cloche.api.responses import Streamed, answer, line
+from cloche.control import paging
 from cloche.control.events import Event
 from cloche.control.lifecycle import EventState
 from cloche.control.options import Strict
-from cloche.errors import InvalidArgumentError
 
 router = APIRouter(prefix="/v1", tags=["events"])
 
@@ -48,12 +48,11 @@ async def list_events(
     limit: Limit = 1000,
 ) -> Response:
     """The oldest first."""
-    if cursor and not (cursor.isascii() and cursor.isdigit()):
-        raise InvalidArgumentError("the cursor is not from this list")
-    await (events := plane(request).events).check_cursor(after := int(cursor or after))
+    after = paging.number_in(cursor) if cursor else after
+    await (events := plane(request).events).check_cursor(after)
     found = await events.page(caller(request).team_id, after, sandbox, limit + 1)
-    last = str(found[limit - 1].id) if len(found) > limit else None
-    return answer({"items": found[:limit], "next_cursor": last})
+    items, last = paging.cut(found, limit, lambda each: each.id)
+    return answer({"items": items, "next_cursor": last})
 
 
 @router.get(

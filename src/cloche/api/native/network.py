@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 
 from cloche.api.native.context import Cursor, Limit, Page, Reference, note, plane, sandbox_as_it_is
 from cloche.api.responses import answer
+from cloche.control import paging
 from cloche.control.networks import Terms
 from cloche.control.options import PolicyDocument, Strict
-from cloche.errors import InvalidArgumentError
 from cloche.network.explanation import Explanation, explain
 from cloche.network.logbook import Entry
 from cloche.network.policy.document import Policy
@@ -82,12 +82,11 @@ async def read_log(
     request: Request, sandbox: Reference, cursor: Cursor = None, limit: Limit = 1000
 ) -> Response:
     """The oldest first."""
-    if cursor and not (cursor.isascii() and cursor.isdigit()):
-        raise InvalidArgumentError("the cursor is not from this list")
+    after = paging.number_in(cursor) if cursor else 0
     logbook = (await sandbox_as_it_is(request, sandbox)).gateway.scope.logbook
-    found = await logbook.entries(after=int(cursor or 0), most=limit + 1)
-    last = str(found[limit - 1].id) if len(found) > limit else None
-    return answer({"items": found[:limit], "next_cursor": last})
+    found = await logbook.entries(after=after, most=limit + 1)
+    items, last = paging.cut(found, limit, lambda each: each.id)
+    return answer({"items": items, "next_cursor": last})
 
 
 @router.get(f"{_NETWORK}/suggestion", response_model=NetworkInfo)

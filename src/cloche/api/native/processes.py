@@ -20,7 +20,7 @@ from cloche.api.native.context import (
     sandbox_of,
 )
 from cloche.api.responses import Streamed, answer, line, while_connected, whole
-from cloche.control import ids
+from cloche.control import ids, paging
 from cloche.control.options import Command, Environment, Strict, SystemText
 from cloche.errors import ClocheError, GuestError, InvalidArgumentError, SandboxEndedError
 from cloche.host.activity import AWAITING, BRIEF
@@ -173,12 +173,13 @@ async def list_commands(
 ) -> Response:
     """The oldest first, ended ones too."""
     journal = (await sandbox_as_it_is(request, sandbox)).journal
-    infos = {
-        f"{each.info().started:018.6f}{each.id}": each.info() for each in journal.processes.values()
-    }
-    keys = sorted(key for key in infos if key > (cursor or ""))
-    last = keys[limit - 1] if len(keys) > limit else None
-    return answer({"items": [infos[key] for key in keys[:limit]], "next_cursor": last})
+
+    def place_of(info: ProcessInfo) -> str:
+        return f"{info.started:018.6f}{info.id}"
+
+    infos = sorted((each.info() for each in journal.processes.values()), key=place_of)
+    items, last = paging.page_of(infos, place_of, cursor, limit)
+    return answer({"items": items, "next_cursor": last})
 
 
 @router.get("/processes/{process}", response_model=ProcessInfo)

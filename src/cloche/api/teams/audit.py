@@ -11,8 +11,8 @@ from cloche.api import spreadsheets
 from cloche.api.native.context import Cursor, Limit, Page, caller, oversight
 from cloche.api.responses import NDJSON, Streamed, answer, line, while_connected
 from cloche.api.teams.usage import Moment
+from cloche.control import paging
 from cloche.control.books.audit import NO_TEAM, Entry, Outcome
-from cloche.errors import InvalidArgumentError
 
 router = APIRouter(prefix="/v1/audit", tags=["audit"])
 Text = Annotated[str | None, Query(max_length=256)]
@@ -47,14 +47,13 @@ async def list_audit(
     limit: Limit = 200,
 ) -> Response:
     """The newest first."""
-    if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 19):
-        raise InvalidArgumentError("the cursor is not from this list")
+    before = paging.number_in(cursor) if cursor else None
     audit = oversight(request).audit
     equal = {"actor": actor, "operation": operation, "target": target, "outcome": outcome}
     query = await audit.matching(_whose(request, server), since, until, **equal)
-    rows = await audit.newest(query, int(cursor) if cursor else None, limit + 1)
-    last = str(rows[limit - 1].id) if len(rows) > limit else None
-    return answer({"items": [row._asdict() for row in rows[:limit]], "next_cursor": last})
+    found = await audit.newest(query, before, limit + 1)
+    rows, last = paging.cut(found, limit, lambda row: row.id)
+    return answer({"items": [row._asdict() for row in rows], "next_cursor": last})
 
 
 @router.get(

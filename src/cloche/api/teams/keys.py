@@ -15,6 +15,7 @@ from cloche.api.native.context import (
     row_of,
 )
 from cloche.api.responses import answer
+from cloche.control import paging
 from cloche.control.options import Strict
 from cloche.control.teams.credentials import Credential, Kind
 from cloche.control.teams.keys import KeyOptions, TokenOptions
@@ -57,7 +58,7 @@ def _new(request: Request, credential: Credential, secret: str) -> Response:
 
 def _page(request: Request, sandbox_id: str | None, cursor: str | None, limit: int) -> Response:
     found = oversight(request).keys.listed(caller(request), sandbox_id)
-    found, cursor = context.page_of(found, lambda each: each.id, cursor, limit)
+    found, cursor = paging.page_of(found, lambda each: each.id, cursor, limit)
     return answer({"items": [info_of(request, each) for each in found], "next_cursor": cursor})
 
 

@@ -16,6 +16,7 @@ from cloche.api.native.context import (
     oversight,
 )
 from cloche.api.responses import answer
+from cloche.control import paging
 from cloche.control.teams.roster import Team, TeamChanges, TeamOptions
 from cloche.control.teams.settings import Limits, Retention
 
@@ -54,7 +55,7 @@ async def create_team(
 async def list_teams(request: Request, cursor: Cursor = None, limit: Limit = 200) -> Response:
     """In the order of their names."""
     teams = sorted(oversight(request).teams.by_id.values(), key=lambda team: team.name)
-    teams, cursor = context.page_of(teams, lambda team: team.name, cursor, limit)
+    teams, cursor = paging.page_of(teams, lambda team: team.name, cursor, limit)
     return answer({"items": [*map(TeamInfo.of, teams)], "next_cursor": cursor})
 
 

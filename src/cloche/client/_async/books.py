@@ -124,7 +124,9 @@ class AsyncAudit:
     ) -> Verification:
         """The server's chain, or an export's with no server. `expect` is an earlier `head`."""
         if path is not None:
-            return await AsyncRunner.blocking(lambda: audit_files.verify(Path(path), expect))
+            return await AsyncRunner.blocking(
+                lambda: audit_files.verify(Path(path).expanduser(), expect)
+            )
         connection, query = AsyncConnection(team=team), {"expect": expect, "server": server}
         return from_json(
             Verification, await connection.call("GET", "/v1/audit/verification", query=query)

@@ -150,7 +150,7 @@ class AsyncFiles:
         self, local: AnyPath, remote: AnyPath, *, user: str | None = None
     ) -> FileEntry:
         """Copy a file to the path `remote`, or what a folder holds into the folder `remote`."""
-        source = Path(local)
+        source = Path(local).expanduser()
         with local_files.local_errors():
             status = source.stat()
         if source.is_dir():
@@ -162,7 +162,7 @@ class AsyncFiles:
 
     async def download(self, remote: AnyPath, local: AnyPath) -> None:
         """Copy a file to the path `local`, or what a folder holds into the folder `local`."""
-        entry, target = await self.stat(remote, follow=True), Path(local).absolute()
+        entry, target = await self.stat(remote, follow=True), Path(local).expanduser().absolute()
         with local_files.local_errors():
             if entry.kind == "directory":
                 target.mkdir(parents=True, exist_ok=True)

@@ -121,7 +121,7 @@ class Audit:
     ) -> Verification:
         """The server's chain, or an export's with no server. `expect` is an earlier `head`."""
         if path is not None:
-            return SyncRunner.blocking(lambda: audit_files.verify(Path(path), expect))
+            return SyncRunner.blocking(lambda: audit_files.verify(Path(path).expanduser(), expect))
         connection, query = Connection(team=team), {"expect": expect, "server": server}
         return from_json(
             Verification, connection.call("GET", "/v1/audit/verification", query=query)

@@ -25,7 +25,7 @@ from cloche.errors import ClocheError, FileError, ServerUnavailableError
 PATIENCE, WHEN_LIMITED = 30, 300
 # Event streams carry a heartbeat every 15 s. Other requests take as long as they take.
 _SILENCE = 120
-_transports: dict[tuple[Hashable, Endpoint], httpx.BaseTransport] = {}
+_transports: dict[tuple[Hashable, ...], httpx.BaseTransport] = {}
 
 
 class Connection:
@@ -33,7 +33,8 @@ class Connection:
         self.endpoint = (endpoint or Endpoint.from_environment()).of_team(team)
 
     def _transport(self) -> httpx.BaseTransport:
-        key = (SyncRunner.owner(), self.endpoint)
+        """One for each server, whatever the key: /mcp calls back for any number of callers."""
+        key = (SyncRunner.owner(), self.endpoint.url, self.endpoint.home, self.endpoint.socket)
         if key not in _transports:
             for stale in [each for each in list(_transports) if SyncRunner.is_gone(each[0])]:
                 _transports.pop(stale, None)

@@ -117,8 +117,9 @@ def run(
         try:
             with contextlib.closing(events):
                 for event in events:
-                    if (to_skip := to_skip - 1) < 0:
-                        give_up, item = 0.0, gathered.add(event)
+                    give_up, to_skip = 0.0, to_skip - 1
+                    if to_skip < 0:
+                        item = gathered.add(event)
                         if isinstance(item, Output) and on_output:
                             SyncRunner.called(on_output, item)
                         elif isinstance(item, Display) and on_result:

@@ -141,7 +141,7 @@ class Files:
 
     def upload(self, local: AnyPath, remote: AnyPath, *, user: str | None = None) -> FileEntry:
         """Copy a file to the path `remote`, or what a folder holds into the folder `remote`."""
-        source = Path(local)
+        source = Path(local).expanduser()
         with local_files.local_errors():
             status = source.stat()
         if source.is_dir():
@@ -153,7 +153,7 @@ class Files:
 
     def download(self, remote: AnyPath, local: AnyPath) -> None:
         """Copy a file to the path `local`, or what a folder holds into the folder `local`."""
-        entry, target = self.stat(remote, follow=True), Path(local).absolute()
+        entry, target = self.stat(remote, follow=True), Path(local).expanduser().absolute()
         with local_files.local_errors():
             if entry.kind == "directory":
                 target.mkdir(parents=True, exist_ok=True)

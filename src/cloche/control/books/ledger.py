@@ -13,7 +13,7 @@ from typing import Any, cast
 import sqlalchemy as sa
 
 from cloche.config.sharing import RateCard
-from cloche.control import schema
+from cloche.control import paging, schema
 from cloche.control.books.owners import Owner
 from cloche.control.ids import new_id
 from cloche.control.store import Lock, Row, Store, insert_of
@@ -117,10 +117,7 @@ class Ledger:
             )
         query = query.group_by(*order).order_by(*(each.desc() for each in order))
         rows = await self._store.read(query.limit(limit + 1))
-        last = (
-            json.dumps(rows[limit - 1][: len(order)]).encode().hex() if len(rows) > limit else None
-        )
-        return rows[:limit], last
+        return paging.cut(rows, limit, lambda row: json.dumps(row[: len(order)]).encode().hex())
 
     async def _has_few(self, asked: Question, span: int) -> bool:
         if not asked.team_id or asked.of is not None or asked.by in BY_THE_HOUR:

@@ -35,6 +35,7 @@ class Demands:
         """The row of its snapshot, template or image. What is wrong with a name, its host says."""
         plane = self._plane
         with contextlib.suppress(NotFoundError):
+            options = await plane.agents.with_its_image(caller, options)
             if options.snapshot is not None:
                 caller.require("snapshots:read")
                 return await plane.snapshots.find_made(caller, options.snapshot)

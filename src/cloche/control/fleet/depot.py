@@ -22,7 +22,8 @@ from cloche.control.store import Row, Store
 from cloche.errors import ImageNotFoundError, ServerUnavailableError, SnapshotUnusableError
 from cloche.host.host import Host
 from cloche.host.makeup import Makeup
-from cloche.host.sandbox import RECORD, Sandbox, SandboxRecord
+from cloche.host.records import RECORD, SandboxRecord
+from cloche.host.sandbox import Sandbox
 from cloche.host.saves import Manifest
 from cloche.host.setup import Need
 from cloche.host.volumes import VolumeRecord

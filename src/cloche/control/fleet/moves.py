@@ -26,7 +26,7 @@ from cloche.control.store import Row, StoreUnavailableError
 from cloche.control.throwaways import GRACE_AFTER_RESTART
 from cloche.errors import CapacityError, ClocheError, ServerUnavailableError
 from cloche.host.makeup import Makeup
-from cloche.host.sandbox import RECORD, SandboxRecord
+from cloche.host.records import RECORD, SandboxRecord
 from cloche.system.storage import dump_record, publish, remove_tree
 from cloche.system.tasks import Tasks
 from cloche.system.threads import in_saving_thread

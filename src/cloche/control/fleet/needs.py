@@ -33,8 +33,8 @@ class Needs:
     waiter: Owner | None = field(default=None, compare=False)
     patience: float = field(default=0, compare=False)
 
-    def size_on(self, node: Node) -> Size:
-        usual, largest = vars(Size()), vars(node.report.largest)
+    def size_on(self, node: Node | None) -> Size:
+        usual, largest = vars(Size()), vars(node.report.largest if node else Size())
         return Size(
             **{key: it or min(usual[key], largest[key]) for key, it in vars(self.size).items()}
         )

@@ -19,7 +19,7 @@ from cloche.control.schema import NOWHERE
 from cloche.control.store import Row
 from cloche.engines.footprint import MachineRecord
 from cloche.errors import CapacityError, ClocheError, SnapshotUnusableError
-from cloche.host.sandbox import RECORD, SandboxRecord
+from cloche.host.records import RECORD, SandboxRecord
 from cloche.system.storage import read_record, remove_tree
 
 if TYPE_CHECKING:

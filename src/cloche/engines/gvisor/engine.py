@@ -13,7 +13,7 @@ from cloche.engines.gvisor import confinement
 from cloche.engines.gvisor.machine import GvisorMachine, GvisorRecord, restoring
 from cloche.engines.interface import Isolation, Machine, MachineSpec
 from cloche.errors import EngineError
-from cloche.system.processes_unsafe import cpu_features
+from cloche.system.cpu import cpu_features
 from cloche.system.programs import ProgramError, run_program
 from cloche.system.storage import full_disk_explained
 

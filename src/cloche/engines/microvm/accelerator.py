@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from cloche.engines.interface import Isolation
 from cloche.system.architectures import X86_64, Architecture, native
+from cloche.system.cpu import all_cpu_features, cpu_fields
 
 KVM_DEVICE = Path("/dev/kvm")
 
@@ -34,8 +34,8 @@ class Accelerator:
         if self.isolation == "kvm" or guest != X86_64:
             return []
         # The emulated TSC is the host's, and the host's BogoMIPS are twice its MHz.
-        found = re.search(r"^bogomips\s*: ([\d.]+)", _read("/proc/cpuinfo"), re.MULTILINE)
-        return [f"tsc_early_khz={float(found[1]) * 500:.0f}", "tsc=reliable"] if found else []
+        mips = cpu_fields().get("bogomips")
+        return [f"tsc_early_khz={float(mips) * 500:.0f}", "tsc=reliable"] if mips else []
 
 
 KVM, EMULATION = Accelerator("kvm", 30), Accelerator("emulated", 300)
@@ -45,7 +45,7 @@ def why_no_kvm() -> str | None:
     """Found without opening the device. A trial boot has the last word."""
     if Path("/sys/module/kvm_pvm").exists():
         return "this host's KVM is PVM, on which stock kernels hang"
-    if native() == X86_64 and not re.search(r"^flags.* (vmx|svm)\b", _read("/proc/cpuinfo"), re.M):
+    if native() == X86_64 and not {"vmx", "svm"} & set(all_cpu_features()):
         return "this CPU offers neither vmx nor svm"
     if not KVM_DEVICE.exists():
         return f"there is no {KVM_DEVICE}"

@@ -16,7 +16,7 @@ from cloche.engines.microvm.hardware import Hardware, ram_bytes
 from cloche.engines.microvm.machine import MicrovmMachine, MicrovmRecord
 from cloche.errors import EngineError
 from cloche.system.architectures import Architecture, native
-from cloche.system.processes_unsafe import all_cpu_features
+from cloche.system.cpu import all_cpu_features
 from cloche.system.programs import ProgramError, run_program
 from cloche.system.storage import full_disk_explained
 

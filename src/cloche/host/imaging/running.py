@@ -7,7 +7,7 @@ import contextlib
 import itertools
 import posixpath
 import stat
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol
@@ -27,10 +27,10 @@ from cloche.images.files.tree import Extent, Node, Tree, file, folder, walk
 from cloche.images.settings import Settings
 from cloche.images.step_cache import Cached, key_of
 from cloche.network.dialer import Dialer
-from cloche.system.threads import in_thread
+from cloche.system.threads import batches
 from cloche.wire.layers import IN_MEMORY, ON_DISK
 
-_SLOW_WORK, _TAIL, _BATCH = 3600, 2000, 1 << 20
+_SLOW_WORK, _TAIL = 3600, 2000
 
 
 class Services(Protocol):
@@ -98,7 +98,9 @@ class Runner(contextlib.AsyncExitStack):
             image = stage.image or await self._job.pack(Tree(), Settings())
             box = self._sandbox = await self.enter_async_context(self._services.sandbox(image))
         for layer in stage.layers[self._in_sandbox :]:
-            await files.send(box.guest.channel, "apply_step", _read(Extent.whole(layer).pieces()))
+            await files.send(
+                box.guest.channel, "apply_step", _in_batches(Extent.whole(layer).pieces())
+            )
         if is_behind:
             await box.furnish_anew()
             await box.guest.channel.call("mark", _SLOW_WORK)
@@ -112,7 +114,7 @@ class Runner(contextlib.AsyncExitStack):
             pieces = layers.tar_pieces([(".", folder(mount.mode, *mount.owner))])
             if self._cache.fetch(["mount", mount.id], path):
                 pieces = Extent.whole(path).pieces()
-            await files.send(channel, "stage", _read(pieces), path=source)
+            await files.send(channel, "stage", _in_batches(pieces), path=source)
         await channel.call("mount", source=source, target=mount.target, keep=True)
 
     async def _to_its_end(self, box: Sandbox, step: Run, env: dict[str, str]) -> None:
@@ -143,7 +145,7 @@ async def _mount(channel: Channel, source: str, content: Node, target: str | Non
     if target:
         above, name = posixpath.split(source)
         entries = itertools.chain([(name, content)], walk(content, f"{name}/"))
-        await files.send(channel, "stage", _read(layers.tar_pieces(entries)), path=above)
+        await files.send(channel, "stage", _in_batches(layers.tar_pieces(entries)), path=above)
         await channel.call("mount", source=source, target=target, keep=False)
 
 
@@ -153,13 +155,5 @@ async def _about_refusals(box: Sandbox) -> str | None:
     return f"The network refused {', '.join(hosts[-5:])}. --allow opens a host." if hosts else None
 
 
-async def _read(pieces: Iterable[bytes]) -> AsyncIterator[bytes]:
-    def batch(source: Iterator[bytes]) -> bytes:
-        gathered = bytearray()
-        while len(gathered) < _BATCH and (piece := next(source, None)) is not None:
-            gathered += piece
-        return bytes(gathered)
-
-    source = iter(pieces)
-    while data := await in_thread(lambda: batch(source)):
-        yield data
+def _in_batches(pieces: Iterable[bytes]) -> AsyncIterator[bytes]:
+    return batches(iter(pieces), is_saving=False)

@@ -49,7 +49,7 @@ class Workspace:
     @contextlib.asynccontextmanager
     async def room_for(self, count: int) -> AsyncIterator[None]:
         """One at a time, or calls side by side would each find room."""
-        key = (self._connection.endpoint, self.settings.scope)
+        key = (self._connection.endpoint.team, self.settings.scope)
         async with _making.setdefault(key, asyncio.Lock()):
             if len(await self.all()) + count > (most := self.settings.max_sandboxes):
                 hint = "Delete some with delete_sandbox."

@@ -10,7 +10,6 @@ import os
 import shlex
 import shutil
 import signal
-import sys
 import tempfile
 import threading
 import urllib.request
@@ -23,6 +22,7 @@ from cloche.control.fleet.keys import NodeKeys
 from cloche.errors import SetupError
 from cloche.home import Home
 from cloche.images.assets import Assets
+from cloche.launching import own_command
 from cloche.network.doors import bind
 from cloche.server.fleet import JOBS
 from cloche.server.fleet.balancer import Balancer
@@ -207,7 +207,7 @@ class LocalFleet:
 
     def run_jobs(self, release: str = "") -> None:
         """With another `release`, Nomad restarts every server, one at a time."""
-        line = f"{shlex.quote(sys.executable)} -c 'from cloche.cli.main import main; main()'"
+        line = shlex.join(own_command())
         (program := self.folder / "cloche").write_text(f'#!/bin/sh\nexec {line} "$@"\n')
         program.chmod(0o755)
         ports = ", ".join(f"{name} = {self.ports[name]}" for name in ("api", "previews", "ssh"))
