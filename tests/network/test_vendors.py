@@ -49,6 +49,8 @@ def test_e2bs_rules(call, enclosed):
     )
     call("PUT", f"/e2b/sandboxes/{box.id}/network", {})
     assert reached(box) == [True, True] and status(box, "https://api.test/guarded") != 200
+    (box := create(network={"rules": rules})).network.set("public")
+    assert status(box, "https://api.test/guarded") == 401
 
 
 def test_vercels_rules_and_the_teams_ceiling(call):

@@ -11,7 +11,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import cloche
-from cloche import Audit, Events, Sandbox, Secret, Volume
+from cloche import Audit, Events, Sandbox, Secret, Usage, Volume
 from cloche.control import schema
 from cloche.control.access import Caller
 from cloche.control.secret_options import SecretOptions
@@ -68,6 +68,15 @@ def test_each_write_is_made_once_through_crashes_of_the_database(postgres, tmp_p
 
     written, there = with_store(postgres.database_for(tmp_path), work)
     assert written == there > 0
+
+
+def test_a_tag_too_long_for_an_index_is_still_metered(postgres, install, tmp_path, seeded):
+    install(f'store.url = "{postgres.database_for(tmp_path)}"')
+    value = "".join(chr(seeded.randrange(0x20000, 0x2A000)) for _ in range(1024))
+    with Sandbox.create(tags={"long": value}) as box:
+        box.run("true")
+    (row,) = Usage.report("tag:long", of=value)
+    assert row.group == value[:500] and row.cpu_seconds > 0
 
 
 @pytest.mark.sqlite_only

@@ -26,6 +26,7 @@ RULES = st.builds(
     st.sampled_from(["", "", ":443", ":80,8000-9000"]),
     st.sampled_from(["", "", "/", "/v1", "/24", "/v1/*/x"]),
 )
+LONG = {"host": "a.test/" + "b" * 2032, "methods": ["GET", "POST"], "ports": 1}
 TARGETS = st.builds(
     Target, st.sampled_from(["tcp", "udp"]), NAMES.map(parse_host), st.sampled_from([22, 80, 443])
 )
@@ -62,6 +63,15 @@ def test_any_json_is_refused_or_is_a_policy_that_reads_back_the_same(document):
     with contextlib.suppress(InvalidArgumentError):
         dumped = Policy.parse(document).dump()
         assert Policy.parse(dumped).dump() == dumped
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [{"host": "public"}, "Public.", "packages.", {"host": "none"}, LONG],
+)
+def test_a_rule_that_would_be_stored_as_another_is_refused(rule):
+    with pytest.raises(InvalidArgumentError, match=r"names a policy|longer than"):
+        Policy.parse({"allow": [rule]})
 
 
 @given(st.text() | st.text("aA.0x1:[]f/@é\u3002"))

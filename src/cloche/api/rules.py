@@ -91,11 +91,15 @@ NO_ROUTE = Rule("unknown", ANY_CREDENTIAL)
 
 @dataclass(frozen=True)
 class Table:
-    """One door's routes, by what they need. An upload's body has no limit of the gate's."""
+    """One door's routes, by what they need. An upload's body has no limit of the gate's.
+
+    `prefix` begins each route's name, and is left out here.
+    """
 
     routes: Mapping[str, str]
     uploads: tuple[str, ...] = ()
     never_noted: tuple[str, ...] = ()
+    prefix: str = ""
 
 
 _NATIVE = Table(
@@ -119,20 +123,20 @@ class Rules:
         }
         for route in routes:
             assert isinstance(route, Route | WebSocketRoute)
-            name, (needs, is_marked) = route.name, listed[route.name]
+            needs, is_marked = listed[name := route.name.removeprefix(table.prefix)]
             for method in getattr(route, "methods", None) or ["websocket"]:
                 changes = (
                     method not in ("GET", "HEAD", "websocket") and name not in table.never_noted
                 )
                 rule = Rule(
-                    name,
+                    route.name,
                     needs,
                     is_marked or changes,
                     name in table.uploads,
-                    name in _OF_THE_SERVERS_USER,
+                    route.name in _OF_THE_SERVERS_USER,
                 )
                 self._by_method[method].append((route, rule))
-                self.by_name[name] = rule
+                self.by_name[route.name] = rule
 
     def find(self, scope: Scope) -> tuple[Rule, dict[str, str]]:
         """With the parameters in the path."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import base64
 import contextlib
+from collections.abc import Coroutine
+from typing import Any
 
 from starlette.datastructures import Headers
 from starlette.types import Message, Scope
@@ -53,6 +55,15 @@ class Socket:
             raise ConnectionResetError
         data: bytes | str = message.get("text") or message.get("bytes") or b""
         return data
+
+    async def serve(self, *works: Coroutine[Any, Any, object]) -> None:
+        """Until one of them ends, whose error is raised, or the client has gone."""
+        async with contextlib.AsyncExitStack() as stack:
+            tasks = [
+                await stack.enter_async_context(beside(it)) for it in (*works, self.abandoned())
+            ]
+            await first_of(*tasks)
+            next(each for each in tasks if each.done()).result()
 
     async def abandoned(self) -> None:
         """Some time after the client has gone, even if its last messages have yet to be read."""

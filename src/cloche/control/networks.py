@@ -55,7 +55,13 @@ class Terms:
 
     @classmethod
     def of(cls, row: Row) -> Terms:
-        return cls(Policy.parse(row.network), tuple(row.secrets), row.injections)
+        """A stored policy that can't be read allows nothing, and keeps no server from starting."""
+        try:
+            policy = Policy.parse(row.network)
+        except InvalidArgumentError as error:
+            log.error("%s has no network until it is given a policy: %s", row.id, error.message)
+            policy = Policy()
+        return cls(policy, tuple(row.secrets), row.injections)
 
     def columns(self) -> dict[str, object]:
         own = {"network": self.policy.dump(), "secrets": list(self.secrets)}

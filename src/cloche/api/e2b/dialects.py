@@ -43,21 +43,13 @@ from cloche.control.teams.credentials import Credential
 from cloche.errors import AuthenticationError, ClocheError, InvalidArgumentError
 
 
-def _table(routes: dict[str, str], **lists: tuple[str, ...]) -> Table:
-    def named(words: Sequence[str]) -> tuple[str, ...]:
-        return tuple(f"e2b_{each}" for each in words)
-
-    whole = {needs: " ".join(named(words.split())) for needs, words in routes.items()}
-    return Table(whole, **{name: named(words) for name, words in lists.items()})
-
-
 class Api:
     prefix = API
     routers: Sequence[APIRouter] = (
         *(module.router for module in (creating, sandboxes, lifecycle, snapshots, refused)),
         *(module.router for module in (building, templates, volumes, volume_files)),
     )
-    rules = _table(
+    rules = Table(
         {
             ANY_KEY: "get_set_up refuse_secrets delete_template",
             "sandboxes:read": "list_sandboxes get_sandbox get_metrics connect_sandbox",
@@ -77,6 +69,7 @@ class Api:
                 change_volume_path remove_volume_path""",
         },
         uploads=("upload_files", "write_volume_file"),
+        prefix="e2b_",
     )
 
     def __init__(self, plane: ControlPlane, builds: Builds) -> None:
@@ -99,7 +92,7 @@ class Api:
 
 
 class Inside:
-    rules = _table(
+    rules = Table(
         {
             "sandboxes:read": "get_health",
             "commands:read": "list_commands follow_command* list_contexts",
@@ -111,6 +104,7 @@ class Inside:
         },
         uploads=("write_files", "stream_input"),
         never_noted=("list_commands", "stat_path", "read_watcher", "remove_watcher"),
+        prefix="e2b_",
     )
 
     def __init__(self, prefix: str, routers: Sequence[APIRouter], tokens: AccessTokens) -> None:

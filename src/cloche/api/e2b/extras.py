@@ -14,6 +14,7 @@ from cloche.control.plane import ControlPlane
 from cloche.control.store import Row
 from cloche.errors import SandboxNotFoundError
 from cloche.host.sandbox import Sandbox
+from cloche.system.tasks import to_its_end
 
 T = TypeVar("T")
 KIND, DEFAULT_TIMEOUT = "e2b.sandbox.1", 300
@@ -112,5 +113,9 @@ async def admit_traffic(plane: ControlPlane, row: Row) -> None:
         extras = await of(plane, team := Caller(row.team_id), row)
         if not (extras.auto_resume and row.state == "paused"):
             raise SandboxNotFoundError("it is paused, and connect() resumes it")
-        await plane.states.awake(row.id)
-        await set_timeout(plane, team, row, max(extras.timeout, DEFAULT_TIMEOUT))
+
+        async def wake() -> None:
+            await plane.states.awake(row.id)
+            await set_timeout(plane, team, row, max(extras.timeout, DEFAULT_TIMEOUT))
+
+        await to_its_end(wake())

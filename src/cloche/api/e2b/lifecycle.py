@@ -114,16 +114,17 @@ async def e2b_connect_sandbox(
     is_too_soon = row.expires_at and row.expires_at < time.time() + body.timeout
 
     async def resume() -> None:
-        who.require("sandboxes:write")
-        if was_paused and not body.memory:
-            control.host.capacity.size(options.model_dump(exclude_none=True))
-            await control.states.stop(row.id, "requested")
-        await control.resume(who, row.id, options)
+        """A client that leaves must not leave it running with no time-out."""
+        if was_paused or options != ResumeOptions():
+            who.require("sandboxes:write")
+            if was_paused and not body.memory:
+                control.host.capacity.size(options.model_dump(exclude_none=True))
+                await control.states.stop(row.id, "requested")
+            await control.resume(who, row.id, options)
+        if "sandboxes:write" in who.actions and (is_too_soon or (was_paused and more.template)):
+            await extras.set_timeout(control, who, row, body.timeout)
 
-    if was_paused or options != ResumeOptions():
-        await to_its_end(resume())
-    if "sandboxes:write" in who.actions and (is_too_soon or (was_paused and more.template)):
-        await to_its_end(extras.set_timeout(control, who, row, body.timeout))
+    await to_its_end(resume())
     row = await live_row(request, row.id)
     return answer(connected(request, row, more), 201 if was_paused else 200)
 

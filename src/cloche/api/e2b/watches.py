@@ -49,7 +49,8 @@ class Named(Message):
 
 @dataclass
 class _Watcher:
-    guest: Guest
+    guest: weakref.ref[Guest]
+    """A guest refers to its sandbox, which would then never leave `_watchers`."""
     events: list[object] = field(default_factory=list)
     size: int = 0
     failure: ClocheError | None = None
@@ -113,7 +114,7 @@ async def _collect(watcher: _Watcher, events: AsyncGenerator[object]) -> None:
         async with contextlib.aclosing(events):
             async for event in events:
                 if isinstance(event, Guest):
-                    watcher.guest = event
+                    watcher.guest = weakref.ref(event)
                     continue
                 watcher.events.append(event)
                 watcher.size += len(repr(event))
@@ -129,7 +130,7 @@ async def e2b_create_watcher(request: Request) -> Response:
     if len(watchers := _watchers.setdefault(box, {})) >= MAX_WATCHERS:
         await events.aclose()
         raise LimitError(f"the sandbox has {MAX_WATCHERS} watchers", "Stop some.")
-    watcher = watchers[key := secrets.token_hex(8)] = _Watcher(guest=box.guest)
+    watcher = watchers[key := secrets.token_hex(8)] = _Watcher(weakref.ref(box.guest))
     watcher.task = plane(request).reach.tasks.own(_collect(watcher, events))
     return answer({"watcherId": key})
 
@@ -148,7 +149,7 @@ async def e2b_read_watcher(request: Request) -> Response:
     # Trips to the guest, so that what happened before this call has arrived, and after a pause
     # so that the watch is there again.
     for _ in range(32):
-        had = len(watcher.events) if watcher.guest is box.guest or watcher.failure else None
+        had = len(watcher.events) if watcher.guest() is box.guest or watcher.failure else None
         await box.files(None).stat("/", False)
         if had == len(watcher.events):
             break

@@ -27,7 +27,7 @@ from cloche.host.replies import checked
 
 router = APIRouter(prefix="/v1/sandboxes/{sandbox}/browser", tags=["browser"])
 _TIMEOUT, _MAX_TEXT = 30, 1 << 20
-_IS_LOCAL = re.compile(r"(?i)((.*\.)?localhost|[\d.]+|\[.*\]|[^.:]+:\d+)(:\d+)?([/?#]|$)")
+_IS_LOCAL = re.compile(r"(?i)(([^/?#]*\.)?localhost|[\d.]+|\[[^\]]*\]|[^.:]+:\d+)(:\d+)?([/?#]|$)")
 
 
 def _with_scheme(text: str) -> str:

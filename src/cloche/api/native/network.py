@@ -1,6 +1,7 @@
 """Routes for a sandbox's network."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -52,7 +53,8 @@ async def set_policy(request: Request, sandbox: Reference, options: NetworkOptio
     """Connections that the new policy would refuse are cut before this returns."""
     box, policy = await sandbox_as_it_is(request, sandbox), Policy.parse(options.policy)
     note(request, options)
-    return _info(await plane(request).networks.change(box.id, lambda t: replace(t, policy=policy)))
+    changed = partial(replace, policy=policy, injections=None)
+    return _info(await plane(request).networks.change(box.id, changed))
 
 
 @router.patch(_NETWORK, response_model=NetworkInfo)

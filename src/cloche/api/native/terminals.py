@@ -14,7 +14,6 @@ from cloche.control.reach import Terminal
 from cloche.errors import ClocheError, InvalidArgumentError
 from cloche.host.process import Cut
 from cloche.host.sandbox import Sandbox
-from cloche.network.pipes import beside, first_of
 
 router = APIRouter(prefix="/v1/sandboxes/{sandbox}")
 SCROLLBACK = 256 << 10
@@ -81,13 +80,9 @@ async def attach_terminal(
     socket = await Socket.accept(websocket)
     with contextlib.suppress(OSError):
         try:
-            async with (
-                beside(_show(socket, box, terminal, start)) as showing,
-                beside(_obey(socket, terminal, read_only)) as obeying,
-                beside(socket.abandoned()) as abandoned,
-            ):
-                await first_of(*(tasks := (showing, obeying, abandoned)))
-                next(each for each in tasks if each.done()).result()
+            await socket.serve(
+                _show(socket, box, terminal, start), _obey(socket, terminal, read_only)
+            )
         except ClocheError as error:
             await _say(socket, "error", **problem_of(error))
     await socket.close()

@@ -53,13 +53,7 @@ class VercelDialect:
     routers: Sequence[APIRouter] = [
         each.router for each in (commands, files, shells, sessions, snapshots, drives, sandboxes)
     ]
-    rules = Table(
-        {
-            needs: " ".join(f"vercel_{name}" for name in names.split())
-            for needs, names in _ROUTES.items()
-        },
-        uploads=("vercel_write_files",),
-    )
+    rules = Table(_ROUTES, uploads=("write_files",), prefix="vercel_")
 
     def __init__(self, plane: ControlPlane) -> None:
         self.door = Door(plane)

@@ -14,7 +14,7 @@ from cloche.control.books.ledger import DAY, Question
 from cloche.control.options import SandboxChanges
 from cloche.control.plane import ControlPlane
 from cloche.control.store import Row
-from cloche.errors import LimitError, SandboxNotFoundError
+from cloche.errors import ClocheError, LimitError, SandboxNotFoundError
 
 _FORGOTTEN_AFTER = 14 * DAY
 log = logging.getLogger(__name__)
@@ -38,9 +38,7 @@ class Ending:
         for port in named.ports:
             await self._plane.previews.close(row.id, port)
         if keeps_files:
-            await self._plane.states.stop(
-                row.id, "lifetime" if reason == "timeout" else "requested"
-            )
+            await self._stop_box(named, row, "lifetime" if reason == "timeout" else "requested")
             try:
                 keepsake = await self.keep_files(caller, named, row, is_manual, expiration)
             except LimitError as error:
@@ -61,6 +59,16 @@ class Ending:
         if over_quota and is_manual:
             raise over_quota
         return keepsake
+
+    async def _stop_box(self, named: Named, row: Row, why: str) -> None:
+        """If it can't be stopped, as on a full disk, its session goes on with its ports."""
+        try:
+            await self._plane.states.stop(row.id, why)
+        except ClocheError:
+            for port in named.ports:
+                with contextlib.suppress(ClocheError):
+                    await self._plane.previews.open(row, port, public=True)
+            raise
 
     async def keep_files(
         self, caller: Caller, named: Named, row: Row, is_manual: bool, expiration: float | None

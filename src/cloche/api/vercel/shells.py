@@ -17,7 +17,6 @@ from cloche.api.websockets import Socket
 from cloche.control.reach import Terminal
 from cloche.errors import ClocheError, InvalidArgumentError
 from cloche.host.process import Chunk
-from cloche.network.pipes import beside, first_of
 
 M = TypeVar("M", bound=BaseModel)
 router = APIRouter(prefix="/vercel")
@@ -116,13 +115,7 @@ async def vercel_attach_shell(websocket: WebSocket, session: str, token: str = "
     with contextlib.suppress(OSError, asyncio.TimeoutError):
         try:
             terminal = await _start(websocket, socket, session)
-            async with (
-                beside(_show(socket, terminal)) as showing,
-                beside(_obey(socket, terminal)) as obeying,
-                beside(socket.abandoned()) as abandoned,
-            ):
-                await first_of(*(tasks := (showing, obeying, abandoned)))
-                next(each for each in tasks if each.done()).result()
+            await socket.serve(_show(socket, terminal), _obey(socket, terminal))
         except ClocheError as error:
             # The protocol has no message for an error, and the CLI takes a bare close for success.
             await socket.send(f"{error.message}\r\n".encode(errors="replace"))

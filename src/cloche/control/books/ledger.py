@@ -23,6 +23,8 @@ HOUR, DAY = 3600, 86_400
 BY_THE_HOUR = ("team", "key")
 _TABLE, _SUMMED, _HOURS_A_MONTH, _BATCH = schema.usage, schema.AMOUNTS_AND_COST, 730, 5000
 _FEW = 10_000
+_INDEXED_BYTES = 2000
+"""Of a tag's value. PostgreSQL refuses an index entry of more than 2704 bytes."""
 _KEY = ("span", "dimension", "team_id", "value", "start")
 POSTING = Lock("usage")
 
@@ -33,6 +35,10 @@ def _addition(insert: Any) -> sa.Executable:
     sums = {name: _TABLE.c[name] + new.excluded[name] for name in _SUMMED}
     sums["name"] = sa.func.coalesce(new.excluded.name, _TABLE.c.name)
     return cast(sa.Executable, new.on_conflict_do_update(index_elements=_KEY, set_=sums))
+
+
+def _indexed(value: Any) -> str:
+    return str(value).encode()[:_INDEXED_BYTES].decode(errors="ignore")
 
 
 class Postings:
@@ -67,6 +73,8 @@ class Postings:
             (dict(zip((*_KEY, "name"), at, strict=True)), sums) for at, sums in self._sums.items()
         )
         if rows := [nothing | place | sums for place, sums in places]:
+            if connection.dialect.name == "postgresql":
+                rows = [row | {"value": _indexed(row["value"])} for row in rows]
             connection.execute(_addition(insert_of(connection)), rows)
 
 
@@ -109,7 +117,8 @@ class Ledger:
             query = query.where(
                 columns.value < new_id("sb", min(asked.until, time.time()) + 2 * DAY)
             )
-        equal = {"dimension": asked.by, "team_id": asked.team_id, "value": asked.of}
+        of = _indexed(asked.of) if asked.of and self._store.is_shared else asked.of
+        equal = {"dimension": asked.by, "team_id": asked.team_id, "value": of}
         query = query.filter_by(**{name: it for name, it in equal.items() if it is not None})
         if cursor:
             query = query.where(

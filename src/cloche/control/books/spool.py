@@ -20,7 +20,7 @@ import sqlalchemy as sa
 
 from cloche.control.books.marks import mark, set_mark
 from cloche.control.store import NOT_TAKEN, Lock, Store
-from cloche.system.tasks import Tasks, to_its_end
+from cloche.system.tasks import Tasks, repeat, to_its_end
 
 Item = dict[str, Any]
 Fold = Callable[[sa.Connection, list[Item]], None]
@@ -59,7 +59,7 @@ class Spool:
                     self._items.append(json.loads(line))
         self._files, self._number = list(found.values()), max([done, *found]) + 1
         self._has_items.set()
-        self._tasks.spawn(self._keep_up())
+        self._tasks.spawn(repeat(self._keep_up, 0))
 
     def add(self, item: Item, *, can_be_lost: bool = False) -> None:
         if len(self._items) >= _MOST_HELD:
@@ -76,9 +76,9 @@ class Spool:
                 os.write(self._fd, b"\n" + json.dumps(item).encode())
 
     async def _keep_up(self) -> None:
-        while await self._has_items.wait():
-            await asyncio.sleep(_DELAY)
-            await self.flush()
+        await self._has_items.wait()
+        await asyncio.sleep(_DELAY)
+        await self.flush()
 
     async def flush(self) -> None:
         """On a full disk or in an outage, the items wait for the next try."""

@@ -50,11 +50,13 @@ class Storage:
         host, found = self._host, dict[object, tuple[_Kept, Callable[[], int]]]()
         stored = await self._depot.sizes()
         for table in _TABLES:
-            is_image = table is schema.images
+            is_image, is_sandbox = table is schema.images, table is schema.sandboxes
             names = ["id", "team_id", "key_id", "created", *["image_digest"] * is_image]
+            names += ["name", "tags"] * is_sandbox
             for row in await self._store.read(sa.select(*table.c[tuple(names)]).filter_by(**which)):
-                owner = self._owners.get(row.id) or Owner(row.team_id, row.key_id)
-                kept = _Kept(owner, row.id if table is schema.sandboxes else None, row.created)
+                labels = (row.name, row.tags) if is_sandbox else ()
+                owner = self._owners.get(row.id) or Owner(row.team_id, row.key_id, *labels)
+                kept = _Kept(owner, row.id if is_sandbox else None, row.created)
                 size, key = (
                     (host.shelf.size, row.image_digest) if is_image else (host.disk_bytes, row.id)
                 )
@@ -65,7 +67,8 @@ class Storage:
         def measure() -> list[_Kept]:
             loose = host.library.cache.sizes()
             for team, folder in uploads:
-                loose[team] += share_of_disk(folder)
+                if which.get("team_id") in (None, team):
+                    loose[team] += share_of_disk(folder)
             teams = [_Kept(Owner(team, None), None, 0, size) for team, size in loose.items()]
             teams = [each for each in teams if which.get("team_id") in (None, each.owner.team_id)]
             return [*teams, *(replace(kept, size=size()) for kept, size in found.values())]

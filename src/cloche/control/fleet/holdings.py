@@ -8,7 +8,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,7 +21,7 @@ from cloche.control.fleet.buckets import Buckets
 from cloche.control.fleet.folders import Copies, Entry
 from cloche.control.ids import new_id
 from cloche.control.store import NOT_TAKEN, Lock, Row, Store
-from cloche.errors import ServerUnavailableError, SnapshotUnusableError
+from cloche.errors import ClocheError, ServerUnavailableError, SnapshotUnusableError
 from cloche.system import sparse
 from cloche.system.checksums import remembered
 from cloche.system.sealed_files import DamagedError, sealed, unsealed
@@ -191,18 +190,26 @@ class Holdings:
         await self._store.write(lambda c: c.execute(TABLE.delete().where(*conditions)), lock=None)
 
     async def collect(self) -> None:
-        """Removes the objects that no holding has."""
+        """Removes the objects that no holding has. A bucket that is away holds up no other."""
+        failures = []
+        for region in self._buckets.by_region:
+            try:
+                await self._collect(region)
+            except ClocheError as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
+
+    async def _collect(self, region: str | None) -> None:
         is_unused = ~sa.exists().where(_PARTS.c.object_id == _OBJECTS.c.id)
         is_at_rest = (_OBJECTS.c.state != "sending") | (
             _OBJECTS.c.created < time.time() - _LONGEST_UPLOAD
         )
-        unused = sa.select(_OBJECTS.c.id).where(is_unused, is_at_rest).limit(_BATCH)
-        while ids := [row.id for row in await self._store.read(unused)]:
+        unused = sa.select(_OBJECTS.c.id).where(is_unused, is_at_rest).filter_by(region=region)
+        while ids := [row.id for row in await self._store.read(unused.limit(_BATCH))]:
             doom = _OBJECTS.update().where(_OBJECTS.c.id.in_(ids), is_unused).values(state="going")
-            by_region = defaultdict(list)
-            for row in await self._write(doom.returning(_OBJECTS), _COLLECTING):
-                by_region[row.region].append(row.id)
-            for region, going in by_region.items():
+            rows = await self._write(doom.returning(_OBJECTS.c.id), _COLLECTING)
+            if going := [row.id for row in rows]:
                 await in_saving_thread(partial(self._buckets[region].delete, *map(_name, going)))
                 removal = _OBJECTS.delete().where(_OBJECTS.c.id.in_(going))
                 await self._write(removal.returning(_OBJECTS.c.id), None)

@@ -187,5 +187,5 @@ class Steward:
         is_left = TABLE.c.owner.startswith("fork ") | ~TABLE.c.is_whole
         has_waited = TABLE.c.created < time.time() - _UNCLAIMED
         await self._fleet.depot.holdings.drop(is_orphan | (has_waited & (is_spare | is_left)))
-        await self._fleet.depot.holdings.collect()
         await self._store.changes.prune()
+        await self._fleet.depot.holdings.collect()

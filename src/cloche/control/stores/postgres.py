@@ -123,7 +123,7 @@ class PostgresStore(Store):
         cause, held = getattr(error, "orig", error), self._connection
         if isinstance(cause, psycopg.errors.DiskFull):
             raise DiskFullError("the database's disk is full", "Give PostgreSQL more.") from None
-        if isinstance(cause, psycopg.DataError):
+        if isinstance(cause, psycopg.DataError | psycopg.errors.ProgramLimitExceeded):
             raise InvalidArgumentError(f"the database refuses a value: {cause}"[:300]) from None
         # After a failover, the old primary may still answer.
         is_standby = isinstance(cause, psycopg.errors.ReadOnlySqlTransaction)

@@ -219,3 +219,8 @@ class Credentials:
         change = _TABLE.update().where(_TABLE.c.id == sa.bindparam("key"))
         if rows := [{"key": key, "last_used": when} for key, when in used.items()]:
             await self._store.write(lambda connection: connection.execute(change, rows))
+        if self._store.is_shared:
+            times = sa.select(*_TABLE.c["id", "last_used"]).where(_TABLE.c.last_used.is_not(None))
+            for key, when in await self._store.read(times):
+                if key in self.by_id:
+                    self.last_used[key] = max(when, self.last_used.get(key, 0))

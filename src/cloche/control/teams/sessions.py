@@ -63,9 +63,9 @@ class Sessions:
             hint = "The operator maps groups to teams in config.toml."
             raise ForbiddenError(f"none of the groups of {name} has a role here", hint)
         known = [each.group for each in self._grants if each.group in groups]
-        team_id = next(
-            t.id for g in self._grants if g.group in known and (t := self._teams.look_up(g.team))
-        )
+        named = (self._teams.look_up(each.team) for each in self._grants if each.group in known)
+        # An operator's group may name a team that has gone.
+        team_id = next((team.id for team in named if team), next(iter(roles)))
         draft = self._draft(team_id, name, roles[team_id], groups=list(dict.fromkeys(known)))
         return self._ticket(draft), draft
 

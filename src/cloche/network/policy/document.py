@@ -119,12 +119,21 @@ def _entries(key: str, given: object) -> tuple[Entry, ...]:
 
 def _entry(given: object) -> Entry:
     if isinstance(given, Mapping):
-        return _from_fields(_fields(given, _RULE_KEYS))
+        return _storable(_from_fields(_fields(given, _RULE_KEYS)))
     if not isinstance(given, str):
         raise ValueError("it must be text, or an object with a host")
     if (word := given.strip().lower()) == NONE:
         raise ValueError("'none' is a whole policy, and no rule")
-    return word if word in (PACKAGES, PUBLIC) else Rule.parse(given)
+    return word if word in (PACKAGES, PUBLIC) else _storable(Rule.parse(given))
+
+
+def _storable(rule: Rule) -> Rule:
+    """A rule is stored as its text, which must read back as the same rule."""
+    if rule.text in (NONE, PACKAGES, PUBLIC):
+        raise ValueError(f"{rule.text!r} names a policy. For a host of that name, give its ports")
+    if len(rule.text) + len(str(rule.handler or "")) > MAX_RULE:
+        raise ValueError(f"written out, it is longer than {MAX_RULE} characters")
+    return rule
 
 
 def _from_fields(fields: dict[str, Any]) -> Rule:

@@ -37,8 +37,8 @@ class Stations:
         self, request: Request, texts: list[str], until_sent: contextlib.ExitStack
     ) -> Response:
         (path, _, query), novnc = request.target.partition("?"), self._plane.host.assets.viewer
-        await self._plane.depot.provide(VIEWER)
         if path.startswith(_STATIC):
+            await self._plane.depot.provide(VIEWER)
             return await files.served(path.removeprefix(_STATIC), novnc)
         if path not in ("/screen", "/screen/state", "/screen/rfb", "/cdp"):
             raise pages.no_preview()

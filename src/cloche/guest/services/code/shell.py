@@ -53,6 +53,8 @@ class Shell(Kernel):
                 for name, value in changes.items()
             )
             line += f". {self._written('env', _raw(chr(10).join(words)))} || :; "
+            # The changes are sent once, and this command may end the shell without a report.
+            line += "__cloche_report || :; "
         command = self._written("command", _raw(code))
         self._outlets = [Outlet(self.loop, name, super().heard) for name in ("stdout", "stderr")]
         out, err = (f"/proc/{os.getpid()}/fd/{each.theirs}" for each in self._outlets)
