@@ -70,10 +70,12 @@ def test_each_write_is_made_once_through_crashes_of_the_database(postgres, tmp_p
     assert written == there > 0
 
 
-def test_a_tag_too_long_for_an_index_is_still_metered(postgres, install, tmp_path, seeded):
+def test_a_tag_is_metered_or_else_refused_however_long(postgres, install, tmp_path, seeded):
     install(f'store.url = "{postgres.database_for(tmp_path)}"')
     value = "".join(chr(seeded.randrange(0x20000, 0x2A000)) for _ in range(1024))
-    with Sandbox.create(tags={"long": value}) as box:
+    with pytest.raises(cloche.InvalidArgumentError, match="exceeds"):
+        Sandbox.create(tags={"long": value})
+    with Sandbox.create(tags={"long": (value := value[:660])}) as box:
         box.run("true")
     (row,) = Usage.report("tag:long", of=value)
     assert row.group == value[:500] and row.cpu_seconds > 0

@@ -60,6 +60,8 @@ def test_uninstall_refuses_what_is_not_cloches_and_a_supervised_server(install, 
     (mine := tmp_path / "mine/images/holiday.png").parent.mkdir(parents=True)
     mine.touch()
     elsewhere = {"CLOCHE_HOME": str(tmp_path / "mine")}
+    assert "holiday.png" in made.cli("uninstall", "--yes", env=elsewhere, code=125).stderr
+    mine = mine.rename(tmp_path / "mine/config.toml")
     assert "never run" in made.cli("uninstall", "--yes", env=elsewhere, code=125).stderr
     box = Sandbox.create()
     made.home.projects.mkdir()

@@ -29,7 +29,7 @@ def uninstall(
     """End this machine's sandboxes, and remove CLOCHE_HOME with all that is saved in it."""
     home = Home.from_environment()
     has_home, ssh = _is_an_installation(home), ssh_setup.installed_for(home)
-    going = [f"{home.root}{_contents(home)}"] * has_home
+    going = [f"{home.root}{_contents(home)}"] if has_home else []
     going += [f"{ssh}, and the line that includes it"] * bool(ssh)
     staying = _staying(home)
     if as_json:
