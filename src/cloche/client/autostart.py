@@ -20,8 +20,12 @@ _DEADLINE, _DEADLINE_WITH_PAUSES = 120, 3600
 _starting = threading.Lock()
 # The shell leaves at once, so the server is nobody's child, and outlives its first client.
 _DETACHED = ["sh", "-c", '"$@" &', "sh"]
-# Not `-m`, which would put the working folder first on the path.
-_PROGRAM = "import sys; sys.path[0] = sys.argv[1]; from cloche.server.process import main; main()"
+# Not `-m`, which would put the working folder first on the path. Loading makes little garbage, and
+# looking for it would take a quarter of the time.
+_PROGRAM = (
+    "import gc, sys; gc.disable(); sys.path[0] = sys.argv[1]; "
+    "from cloche.server.process import main; main()"
+)
 
 
 def is_listening(home: Home) -> bool:

@@ -227,6 +227,8 @@ def checked_tcp(home: Home, tcp: Tcp) -> Tcp:
 
 
 def _prepare_process() -> None:
+    gc.freeze()
+    gc.enable()
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     orphans.take_charge()
