@@ -180,8 +180,7 @@ async def desktop(data):
 
 @target(HELLO, HTTP1, b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
 async def opening(data):
-    if found := recognise(data[:-1]):
-        assert recognise(data) == found
+    assert recognise(data[:-1]) in (None, recognise(data))
 
 
 @cache

@@ -28,6 +28,7 @@ T = TypeVar("T")
 Use = Callable[[Caller, str, float], AbstractAsyncContextManager[tuple[Row, Sandbox]]]
 MAX_VIEWERS = 64
 _FIRST_POLL, _LONGEST_POLL = 0.01, 0.1
+_HANG_UPS, _BETWEEN_HANG_UPS = 3, 1
 
 
 async def dial(sandbox: Sandbox, place: inbound.Place) -> Pipe:
@@ -95,8 +96,12 @@ async def _hang_up(sandbox: Sandbox, process: Process) -> None:
         guest = None
         while guest := await sandbox.next_guest(guest):
             with contextlib.suppress(Interrupted):
-                if not process.finished.is_set():
-                    await sandbox.commands.signal(process.id, signal.SIGHUP)
+                # Bash overlooks one that comes just before it reads a line.
+                for _ in range(_HANG_UPS):
+                    if not process.finished.is_set():
+                        await sandbox.commands.signal(process.id, signal.SIGHUP)
+                        with contextlib.suppress(asyncio.TimeoutError):
+                            await asyncio.wait_for(process.finished.wait(), _BETWEEN_HANG_UPS)
                 return
 
 
