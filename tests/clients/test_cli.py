@@ -218,7 +218,7 @@ def test_a_short_soak_has_no_wrong_result_and_leaks_nothing(private):
     assert [row["met"] for row in counts] == [True] * 6, said.stderr
 
 
-@pytest.mark.always
+@pytest.mark.unsampled
 @pytest.mark.timeout(900)
 def test_bench_measures_microvms_beside_qemus_own_boot_and_save(microvm, private):
     rows = json.loads(private.cli("bench", "--samples", "1", *BENCH, timeout=900).stdout)

@@ -53,6 +53,7 @@ def test_node(door):
 
 
 @pytest.mark.always
+@pytest.mark.unsampled
 def test_variables_are_for_one_run_and_a_time_out_interrupts(inside):
     sbx = Sandbox.connect(inside.sandbox_id)
     for language, code in {

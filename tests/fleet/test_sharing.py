@@ -64,11 +64,15 @@ def test_the_docs_examples_run(fleet, tmp_path, language, run):
 
 def test_a_fork_spreads_with_its_memory(fleet):
     start_counter(box := Sandbox.create())
-    # Hosts that have used the image are preferred, by reports that are a second or two old.
+    # Hosts that have used the image are preferred, by their reports. Each server reads those anew
+    # when its own copy is a second old.
     for number in (1, 2, 3):
         box.fork(labels={"host": f"host-{number}"})[0].delete()
-    eventually(lambda: sum(each.running for each in Host.list()) == 1)
-    time.sleep(2)
+    ((deleted,),) = fleet.sql("SELECT extract(epoch FROM clock_timestamp())::float")
+    eventually(
+        lambda: not fleet.sql("SELECT 1 FROM hosts WHERE role = 'host' AND seen < %s", deleted + 1)
+    )
+    time.sleep(1)
     children = box.fork(6)
     assert len({each.host_id for each in children}) == 3
     assert [count(each) for each in (*children, box)] == [1] * 7

@@ -74,7 +74,7 @@ def test_a_program_that_grows_during_forks_is_neither_killed_nor_damaged(microvm
         assert each.process(process.id).wait().exit_code == 0
 
 
-@pytest.mark.always
+@pytest.mark.unsampled
 def test_a_parent_of_many_forks_keeps_its_files_in_few_layers(box, qemu_of):
     box.run("head -c 20M /dev/urandom > large; cp large gone; sync; rm gone", check=True)
     first, digest = box.fork()[0], box.run("cksum large").stdout

@@ -49,7 +49,7 @@ def ticks(box, line):
     return [int(word) for word in box.run(line).stdout.split() if word.isdigit()]
 
 
-@pytest.mark.always
+@pytest.mark.unsampled
 @pytest.mark.timeout(900)
 def test_a_systemd_unit_runs_and_goes_on_in_a_fork_and_starts_from_files(microvm):
     box = Sandbox.create(init="systemd", memory_mib=512)
