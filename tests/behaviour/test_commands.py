@@ -160,6 +160,7 @@ def test_commands_are_listed_and_found_by_id(box):
 
 
 @pytest.mark.unsampled
+@pytest.mark.slow
 def test_the_default_image_has_its_tools(engine):
     Sandbox.create().run(
         """set -ex

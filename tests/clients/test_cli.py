@@ -49,6 +49,7 @@ def test_run_copies_a_folder_in_first(cli, tmp_path):
     assert os.listdir(tmp_path) == ["test_it.py"]
 
 
+@pytest.mark.slow
 def test_the_throwaway_is_deleted_even_if_the_client_is_killed(shared):
     with started(shared, "run", "--", "sh", "-c", "echo ready; sleep 1000") as client:
         with started(shared, "run", "--", "sh", "-c", "echo ready; sleep 1000") as patient:

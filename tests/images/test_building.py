@@ -140,6 +140,7 @@ RUN cat /made/late >> /made/b
 LISTING = "cd /; test ! -e bin/vi; find kept made moved swap | sort; cat made/c; stat -c %a moved"
 
 
+@pytest.mark.slow
 def test_each_step_keeps_its_own_changes_and_no_more(engine, build, tmp_path):
     making.layout(tmp_path / "with", making.busybox(), [making.entry("kept/old")])
     Image.load(tmp_path / "with", "base")

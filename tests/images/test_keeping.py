@@ -29,6 +29,7 @@ def test_what_is_needed_cannot_be_removed(base, shared):
     eventually(lambda: len(shared.machines()) <= 2 * len(shared.server()["pools"]))
 
 
+@pytest.mark.slow
 def test_a_name_that_is_taken_over_leaves_its_old_image_to_those_who_need_it(build, shared):
     old = build("FROM base\nCOPY v /", {"v": "old"})
     with Sandbox.create("built") as box:
@@ -64,6 +65,7 @@ def test_the_command_line_lists_and_describes_them(busybox, shared):
     assert shared.cli("image", "prune", "--all").stdout.startswith("box:V1\nfreed ")
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_in_a_build_leaves_nothing_half_made(private, busybox):
     Image.load(busybox, "base")
     text = "FROM base\nRUN touch /a\nRUN echo now; sleep 600"

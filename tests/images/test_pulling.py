@@ -113,6 +113,7 @@ def test_a_login_can_come_from_a_credential_helper(registry, busybox, tmp_path, 
     assert Image.pull(registry.push(f"{busybox}:latest", "helped")).settings["cmd"] == ["sh"]
 
 
+@pytest.mark.slow
 def test_short_names_go_to_the_default_registry_with_tls_and_tokens(install, tmp_path, monkeypatch):
     with Registry(tmp_path, tokens=True) as hub:
         for name in ("library/open:3", "team/closed"):

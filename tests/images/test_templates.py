@@ -26,6 +26,7 @@ def test_a_sandbox_begins_with_its_server_listening(engine, base):
     assert (box.template, next(box.process("start").output()).data) == ("web:1", b"up\n")
 
 
+@pytest.mark.slow
 def test_each_template_has_a_pool_that_outlasts_the_server(engine, base, shared):
     start = "read word; echo got $word"
     template = Template.create("pooled", base, start=start, ready="true", pool_size=2)

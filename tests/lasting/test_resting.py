@@ -58,6 +58,7 @@ def test_a_command_that_is_awaited_across_a_pause_gives_all_its_output(box):
         assert (running.result().stdout, running.result().exit_code) == ("a\nb\n", 0)
 
 
+@pytest.mark.slow
 def test_a_stopped_sandbox_keeps_its_files_and_comes_back_at_another_size(engine):
     box = Sandbox.create(env={"A": "b"}, memory_mib=256, disk_mib=64)
     process = start_counter(box)
@@ -113,6 +114,7 @@ def test_an_awaited_command_or_a_busy_cpu_keeps_a_sandbox_awake(engine):
     eventually(lambda: state_of(awaited) == state_of(busy) == "paused", SLOW_TO_SAVE)
 
 
+@pytest.mark.slow
 def test_a_lifetime_can_be_changed_and_fires_after_a_restart(private):
     gone, stopped, spared = (Sandbox.create(lifetime=600) for _ in range(3))
     deadline = gone.expires_at

@@ -38,6 +38,7 @@ print("whole")
 
 
 @pytest.mark.core
+@pytest.mark.slow
 def test_clones_share_memory_until_they_change_it_and_freed_memory_goes_back(box, qemu_of):
     read_until(process := box.start(["python3", "-c", HOLD], stdin=True), b"held")
     parent, (child,) = qemu_of(box)[0], box.fork()

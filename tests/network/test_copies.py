@@ -74,6 +74,7 @@ while input() == "?":
 """
 
 
+@pytest.mark.slow
 def test_traffic_in_flight_never_spoils_a_snapshot(make, rounds):
     box = make("api.test", "udp://api.test:7002")
     busy = box.start(["python3", "-c", BUSY], stdin=True)

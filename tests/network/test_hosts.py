@@ -46,6 +46,7 @@ def test_a_source_address_is_used_and_no_other(world, another):
         assert status(box, "https://six.test/") == 502
 
 
+@pytest.mark.slow
 def test_the_hosts_own_mirrors_are_used_and_open_on_their_own_ports(
     engine, world, another, tmp_path
 ):

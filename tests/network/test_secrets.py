@@ -252,6 +252,7 @@ with connect("wss://api.test/", additional_headers={"X-Api-Key": os.environ["KEY
 """
 
 
+@pytest.mark.slow
 def test_all_else_passes_through_the_broker_unchanged(keyed, world):
     box = keyed()
     words = "-H 'X-Odd:  a,  b' -H 'Accept-Encoding: gzip' -b 'a=1; b=2' -X PATCH -d body"

@@ -71,6 +71,7 @@ def test_a_server_killed_in_an_upload_leaves_the_old_file(engine, private):
     assert box.files.read("d/f") == b"old"
 
 
+@pytest.mark.slow
 def test_a_server_killed_in_a_download_gives_an_error_and_no_short_file(private):
     box = Sandbox.create()
     box.run("head -c 100M /dev/zero > f", check=True)

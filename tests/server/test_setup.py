@@ -55,6 +55,7 @@ def test_once_set_up_it_works_offline(private):
     assert (done.stdout, done.stderr) == (b"42\n", b"")
 
 
+@pytest.mark.slow
 def test_the_config_can_name_another_runsc_and_snapshots_keep_theirs(install, tmp_path):
     fetched = Assets(ASSETS).builds["gvisor"] / Assets(ASSETS).fetched("gvisor")
     (tmp_path / "assets/runsc").mkdir(parents=True)

@@ -24,6 +24,7 @@ def test_tcp_needs_a_key(private):
         assert http.post("/v1/server/stop").status_code == 401
 
 
+@pytest.mark.slow
 def test_serve_takes_over_the_background_servers_sandboxes(private, monkeypatch):
     Sandbox.create(name="early").files.write("f", "kept")
     with serving(private.env | {"CLOCHE_API_KEY": "k" * 20}) as url, monkeypatch.context() as patch:

@@ -45,6 +45,7 @@ def test_uninstall_leaves_nothing_even_with_a_damaged_store(engine, install, use
     assert "goes:" not in made.cli("uninstall").stdout
 
 
+@pytest.mark.slow
 def test_uninstall_ends_the_server_and_spares_another_installations_ssh(install, user):
     other, made = install(), install()
     other.cli("ssh", "--config")
@@ -55,6 +56,7 @@ def test_uninstall_ends_the_server_and_spares_another_installations_ssh(install,
     assert (user / "cloche.config").exists() and autostart.is_locked(other.home)
 
 
+@pytest.mark.slow
 def test_uninstall_refuses_what_is_not_cloches_and_a_supervised_server(install, tmp_path, user):
     made = install()
     (mine := tmp_path / "mine/images/holiday.png").parent.mkdir(parents=True)

@@ -4,6 +4,7 @@ import http.server
 import json
 import threading
 
+import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -32,6 +33,7 @@ def test_health_is_open_and_metrics_take_a_key_that_can_do_nothing_else(tenant):
     assert any(each.labels == {"operation": "create_sandbox", "status": "201"} for each in samples)
 
 
+@pytest.mark.slow
 def test_a_request_has_one_id_in_its_answer_its_log_line_and_its_trace(install):
     spans = []
 

@@ -20,6 +20,7 @@ def holding(folder, words):
     return found
 
 
+@pytest.mark.slow
 def test_zero_retention_leaves_nothing_of_a_sandbox(company, tenant, sabotage, engine):
     words, team = f"private{secrets.token_hex(8)}", tenant(retention={"zero": True})
     box = team.create(env={"GIVEN": words}, network={"allow": [f"{words}.example"]})

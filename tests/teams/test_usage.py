@@ -66,6 +66,7 @@ def test_cpu_is_the_cgroups_own_count_across_a_killed_server(engine, company):
     assert row.cpu_seconds < row.cost < row.cpu_seconds * 1.01
 
 
+@pytest.mark.slow
 def test_a_short_life_and_one_that_ends_with_no_server_are_counted_once(install):
     installation = install("pool.size = 0\nusage.interval = 3600")
     brief, lost = Sandbox.create(), Sandbox.create()
@@ -82,6 +83,7 @@ def test_a_short_life_and_one_that_ends_with_no_server_are_counted_once(install)
     assert (used(brief).cpu_seconds, used(lost).cpu_seconds) == first
 
 
+@pytest.mark.slow
 def test_memory_storage_and_bytes_are_measured_on_the_host(company):
     box = Sandbox.create()
     box.run("head -c 50M /dev/urandom > big", check=True)

@@ -153,6 +153,7 @@ def test_an_endless_turn_is_cut(box):
     assert agent.prompt("true").wait().text == "It is done."
 
 
+@pytest.mark.slow
 def test_a_turn_goes_on_with_no_client_and_no_server_and_in_a_fork(private):
     Agent.register("scripted", SCRIPTED)
     agent = (box := Sandbox.create()).agent("scripted")

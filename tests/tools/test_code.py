@@ -209,6 +209,7 @@ def test_code_goes_on_and_its_output_arrives_whole_across_a_server_s_death(priva
     assert box.run_code("echo $x", "shell").stdout == "kept\n"
 
 
+@pytest.mark.slow
 def test_quiet_code_is_followed_through_breaks_that_lie_far_apart(private, monkeypatch):
     monkeypatch.setattr("cloche.client._sync.contexts.PATIENCE", 1)
     box, begun = Sandbox.create(), threading.Event()
