@@ -62,7 +62,7 @@ class Placement:
         few = [*_some(fitting, _WEIGHED), *(each for each in known if not needs.lacking(each))]
         if not (found := [*filter(is_open, few)] or [*filter(is_open, fitting)]):
             raise self.why_none(needs)
-        best = min(found, key=lambda each: _load(each, needs.warm) - _AT_HOME * (each is home))
+        best = min(found, key=lambda each: _load(each, needs.warm, each is home))
         if runs:
             best.added += 1
             best.added_mib += needs.size_on(best).memory_mib
@@ -88,9 +88,11 @@ def _some(nodes: list[Node], count: int) -> list[Node]:
     return random.sample(nodes, min(count, len(nodes)))
 
 
-def _load(node: Node, warm: str | None) -> float:
+def _load(node: Node, warm: str | None, is_home: bool) -> float:
+    """A parent's host has its image, though a report need not list one that is built in."""
     report = node.report
     load = (report.running + node.added) / max(report.largest.cpus, 1)
     load += _MEMORY * (1 - report.free_mib / max(report.largest.memory_mib, 1))
     is_pooled = report.pools.get(warm or "", 0) > node.added
-    return load - (_POOLED if is_pooled else _CACHED * (warm in report.cached))
+    is_cached = is_home or warm in report.cached
+    return load - _AT_HOME * is_home - (_POOLED if is_pooled else _CACHED * is_cached)
