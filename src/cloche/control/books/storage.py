@@ -64,13 +64,16 @@ class Storage:
                 found[row.team_id, key] = kept, sized
         uploads = host.library.uploads.folders()
 
+        def is_asked_for(team: str) -> bool:
+            return which.get("team_id") in (None, team)
+
         def measure() -> list[_Kept]:
             loose = host.library.cache.sizes()
             for team, folder in uploads:
-                if which.get("team_id") in (None, team):
+                if is_asked_for(team):
                     loose[team] += share_of_disk(folder)
             teams = [_Kept(Owner(team, None), None, 0, size) for team, size in loose.items()]
-            teams = [each for each in teams if which.get("team_id") in (None, each.owner.team_id)]
+            teams = [each for each in teams if is_asked_for(each.owner.team_id)]
             return [*teams, *(replace(kept, size=size()) for kept, size in found.values())]
 
         return await in_thread(measure)

@@ -21,7 +21,7 @@ from cloche.control.fleet.buckets import Buckets
 from cloche.control.fleet.folders import Copies, Entry
 from cloche.control.ids import new_id
 from cloche.control.store import NOT_TAKEN, Lock, Row, Store
-from cloche.errors import ClocheError, ServerUnavailableError, SnapshotUnusableError
+from cloche.errors import ServerUnavailableError, SnapshotUnusableError
 from cloche.system import sparse
 from cloche.system.checksums import remembered
 from cloche.system.sealed_files import DamagedError, sealed, unsealed
@@ -191,14 +191,7 @@ class Holdings:
 
     async def collect(self) -> None:
         """Removes the objects that no holding has. A bucket that is away holds up no other."""
-        failures = []
-        for region in self._buckets.by_region:
-            try:
-                await self._collect(region)
-            except ClocheError as error:
-                failures.append(error)
-        if failures:
-            raise failures[0]
+        await all_settled(map(self._collect, self._buckets.by_region))
 
     async def _collect(self, region: str | None) -> None:
         is_unused = ~sa.exists().where(_PARTS.c.object_id == _OBJECTS.c.id)
