@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Awaitable
 from pathlib import Path
 
 from cloche.engines.interface import MachineSpec
@@ -27,12 +26,17 @@ class Factory:
             return await Guest.boot(self.roster[makeup.isolation], self._spec(makeup))
 
     async def restore(
-        self, makeup: Makeup, checkpoint: Path, written: Awaitable[object] | None = None
+        self, makeup: Makeup, checkpoint: Path, written: asyncio.Future[None] | None = None
     ) -> Guest:
-        """The checkpoint is whole only after `written`. What needs no checkpoint is done first."""
+        """The checkpoint is whole only after `written`. Until then, what needs none is done first.
+
+        Two steps cost more than one, so they pay only in time that would else be spent waiting.
+        """
         engine = self.roster[makeup.isolation]
         async with self._turns:
-            if written is None:
+            if written is None or written.done():
+                if written:
+                    written.result()
                 return await Guest.connect(await engine.restore(self._spec(makeup), checkpoint))
             machine = await engine.prepare(self._spec(makeup))
         try:

@@ -195,7 +195,7 @@ class Host:
             await fill(folder)
             self.pools.check_room(len(ids), makeup, folder / MEMORY)
 
-        async def child(key: str, folder: Path, saved: Awaitable[None]) -> None:
+        async def child(key: str, folder: Path, saved: asyncio.Future[None]) -> None:
             guest = await self._factory.restore(makeup, folder / MEMORY, saved)
             await self._begin(key, guest, makeup, env, folder / PROCESSES)
 
