@@ -15,6 +15,7 @@ import pytest
 import cloche
 from cloche import Sandbox
 from cloche.client import autostart
+from cloche.images import runsc_period
 from cloche.images.assets import Assets
 from cloche.images.debian import extract
 from cloche.images.workshop import workshop
@@ -110,6 +111,8 @@ def test_an_ordinary_users_first_use_resumes_and_is_safe_when_two_run_at_once():
             assert any("Waiting for another set-up" in progress for _, progress in said)
             assert len(os.listdir(assets / "images")) == 1
             assert not (assets / "work").exists()
+            (runsc,) = assets.glob("runsc/*/runsc")
+            assert not runsc_period.lengthen(runsc), "set-up has left that undone"
         finally:
             for each in (first, second):
                 autostart.stop_server(each.home)

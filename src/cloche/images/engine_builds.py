@@ -19,7 +19,7 @@ from pathlib import Path
 
 from cloche.config import Config
 from cloche.errors import ConfigError, SetupError
-from cloche.images import erofs, kernel, runtime
+from cloche.images import erofs, kernel, runsc_period, runtime
 from cloche.images.assets import Assets
 from cloche.images.debian import extract, package_name
 from cloche.images.workshop import Workshop
@@ -55,7 +55,10 @@ async def chosen(assets: Assets, engine: str, settings: Config) -> str:
 async def _fetch_gvisor(shop: Workshop) -> str:
     fetched = await shop.fetch("Fetching gVisor", ["runsc"])
     await extract([file for file in fetched if package_name(file) == "runsc"], shop.folder("runsc"))
-    return await asyncio.to_thread(shop.assets.keep_runsc, shop.folder("runsc") / "usr/bin/runsc")
+    await asyncio.to_thread(
+        runsc_period.lengthen, program := shop.folder("runsc") / "usr/bin/runsc"
+    )
+    return await asyncio.to_thread(shop.assets.keep_runsc, program)
 
 
 async def fetch_microvm(shop: Workshop, guest: Architecture | None = None) -> str:

@@ -41,7 +41,7 @@ class GvisorRecord(MachineRecord):
 
 class GvisorMachine:
     has_own_clock = False
-    # Its systrap platform wakes every 400 microseconds, to choose between spinning and sleeping.
+    # See images/runsc_period.py.
     polls = True
 
     def __init__(self, footprint: Footprint[GvisorRecord]) -> None:

@@ -1,0 +1,29 @@
+"""Makes Debian's runsc wake less often while it is idle.
+
+Its systrap platform sleeps 400 microseconds at a time, to choose between spinning and sleeping, even
+when no guest code runs. A few dozen waiting sandboxes then take a whole core. gVisor mended that in
+2026 (pull request 13470). The older build has no option for it, and its makers support no build with
+Go's own tools. So the period is lengthened in the program itself. Nothing else reads that number.
+"""
+
+from __future__ import annotations
+
+import re
+import struct
+from pathlib import Path
+
+_SHORT, _LONG = (struct.pack("<I", nanoseconds) for nanoseconds in (400_000, 50_000_000))
+# The start of controlFastPath on x86-64: it doubles a number, stores it, and calls time.Sleep.
+_BEFORE, _AFTER = rb"\x48\xd1\xe1\x89\x0d....\xb8", rb"\xe8"
+_PERIOD = re.compile(b"%b(%b)%b" % (_BEFORE, re.escape(_SHORT), _AFTER), re.DOTALL)
+
+
+def lengthen(program: Path) -> bool:
+    """Returns whether it did. A build that does not have exactly one such place stays as it is."""
+    places = [found.start(1) for found in _PERIOD.finditer(program.read_bytes())]
+    if len(places) != 1:
+        return False
+    with program.open("r+b") as file:
+        file.seek(places[0])
+        file.write(_LONG)
+    return True
