@@ -67,17 +67,21 @@ def cpu_bound(scratch: Path, compare: Comparer) -> Iterator[Row]:
 
 
 def project(bare: Bare, scratch: Path, compare: Comparer) -> Iterator[Row]:
-    """simplejson, which has a C extension. Its files are fetched once, and sent to both sides."""
+    """simplejson, which has a C extension. Its files are fetched once, and sent to both sides.
+
+    The bare engine's root is an overlay too, as any root is that runsc lets a guest write to.
+    """
     with Sandbox.create() as box:
         box.run(_FETCH, check=True)
         box.files.download("given.tar", given := scratch / "given.tar")
-    places = {"/disk": "tmp", "/proc": "proc", "/dev": "dev"}
-    mount = f"{_of_the_image('bin/mount')} --no-mtab --bind"
-    mounting = " && ".join(f"{mount} {source} /image/{it}" for source, it in places.items())
-    job = f"{_of_the_image('sbin/chroot')} /image /usr/bin/env PATH={_PATH} HOME=/tmp sh -c".split()
+    mount, layers = f"{_of_the_image('bin/mount')} --no-mtab", "upperdir=/disk/u,workdir=/disk/w"
+    steps = [f"{_of_the_image('bin/mkdir')} /disk/u /disk/w"]
+    steps += [f"{mount} -t overlay -o lowerdir=/image,{layers} overlay /merged"]
+    mounting = " && ".join(steps + [f"{mount} --bind {it} /merged{it}" for it in ("/proc", "/dev")])
+    job = f"{_of_the_image('sbin/chroot')} /merged /usr/bin/env PATH={_PATH} HOME=/tmp sh -c"
     with Sandbox.create() as box, bare.running(IDLE) as twin:
         bare.execute(twin, [*_of_the_image("bin/dash").split(), "-c", mounting])
         ours = partial(box.run, ["sh", "-c", _JOB], stdin=given.read_bytes(), check=True)
-        theirs = partial(bare.execute, twin, [*job, _JOB], given)
+        theirs = partial(bare.execute, twin, [*job.split(), _JOB], given)
         measure = "a project's install, build and tests"
         yield compare.fewer(10)(measure, partial(timed, ours), "runsc exec", theirs, 1.05)

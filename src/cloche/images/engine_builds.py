@@ -55,9 +55,8 @@ async def chosen(assets: Assets, engine: str, settings: Config) -> str:
 async def _fetch_gvisor(shop: Workshop) -> str:
     fetched = await shop.fetch("Fetching gVisor", ["runsc"])
     await extract([file for file in fetched if package_name(file) == "runsc"], shop.folder("runsc"))
-    await asyncio.to_thread(
-        runsc_period.lengthen, program := shop.folder("runsc") / "usr/bin/runsc"
-    )
+    program = shop.folder("runsc") / "usr/bin/runsc"
+    await asyncio.to_thread(runsc_period.lengthen, program)
     return await asyncio.to_thread(shop.assets.keep_runsc, program)
 
 

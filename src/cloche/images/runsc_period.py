@@ -1,8 +1,8 @@
 """Makes Debian's runsc wake less often while it is idle.
 
-Its systrap platform sleeps 400 microseconds at a time, to choose between spinning and sleeping, even
-when no guest code runs. A few dozen waiting sandboxes then take a whole core. gVisor mended that in
-2026 (pull request 13470). The older build has no option for it, and its makers support no build with
+Its systrap platform wakes every 400 microseconds to choose between spinning and sleeping, even when
+no guest code runs. A few dozen waiting sandboxes then take a whole core. gVisor mended that in 2026
+(pull request 13470). The older build has no option for it, and its makers support no build with
 Go's own tools. So the period is lengthened in the program itself. Nothing else reads that number.
 """
 
