@@ -11,6 +11,8 @@ from pathlib import Path
 
 CONTROLLERS = ("cpu", "memory", "pids")
 _PERIOD = 100_000
+# Weights, beside that of a process of the host, such as the server.
+_ORDINARY, _FAVOURED = 1 / 8, 2
 SERVER_LEAF, _KEEPERS = "cloche-server", "cloche-warden"
 
 
@@ -36,8 +38,14 @@ class Cgroup:
             # v1 refuses a quota above a parent's, which is then the tighter limit anyway.
             with contextlib.suppress(OSError):
                 self._write("cpu", "cpu.cfs_quota_us", cpus * _PERIOD)
+        self.weigh(is_favoured=False)
         self.limit_memory(memory_bytes, is_higher=False)
         self._write("pids", "pids.max", tasks)
+
+    def weigh(self, *, is_favoured: bool) -> None:
+        """Its share of a CPU for which several wait."""
+        name, usual = ("cpu.weight", 100) if self.version == 2 else ("cpu.shares", 1024)
+        self._write("cpu", name, round(usual * (_FAVOURED if is_favoured else _ORDINARY)))
 
     def limit_memory(self, size: int, *, is_higher: bool) -> None:
         # v1's limit with swap may never lie below its limit without.
