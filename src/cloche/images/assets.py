@@ -29,6 +29,9 @@ class Assets:
     def image(self, digest: str) -> Path:
         return self.root / "images" / digest / "root.erofs"
 
+    def images(self) -> list[str]:
+        return [path.parent.name for path in self.root.glob("images/*/root.erofs")]
+
     def built(self, recipe: Recipe) -> str | None:
         """The image's digest. A release with another recipe builds its own, beside the old one."""
         digest = _read(self.root / f"{recipe.name}-{recipe.digest}.json").image

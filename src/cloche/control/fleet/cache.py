@@ -31,8 +31,10 @@ class Cache:
         self.size = 0
 
     def newest_first(self) -> list[str]:
-        used = self._fleet.depot.last_used
-        return [*self._host.pools.saved_sizes(), *sorted(used, key=lambda key: -used[key])]
+        """After what is never evicted: pools, and the images that are built in."""
+        used, host = self._fleet.depot.last_used, self._host
+        kept = [*host.pools.saved_sizes(), *host.assets.images()]
+        return list(dict.fromkeys([*kept, *sorted(used, key=lambda key: -used[key])]))
 
     async def free(self, key: str) -> None:
         """A snapshot's, a template's or a volume's."""

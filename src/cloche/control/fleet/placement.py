@@ -89,7 +89,7 @@ def _some(nodes: list[Node], count: int) -> list[Node]:
 
 
 def _load(node: Node, warm: str | None, is_home: bool) -> float:
-    """A parent's host has its image, though a report need not list one that is built in."""
+    """A parent's host has its image, though its last report may be from before it did."""
     report = node.report
     load = (report.running + node.added) / max(report.largest.cpus, 1)
     load += _MEMORY * (1 - report.free_mib / max(report.largest.memory_mib, 1))
