@@ -56,9 +56,12 @@ def _new(request: Request, credential: Credential, secret: str) -> Response:
     return answer(dict(info_of(request, credential)) | {"secret": secret}, 201)
 
 
-def _page(request: Request, sandbox_id: str | None, cursor: str | None, limit: int) -> Response:
+async def _page(
+    request: Request, sandbox_id: str | None, cursor: str | None, limit: int
+) -> Response:
     found = oversight(request).keys.listed(caller(request), sandbox_id)
     found, cursor = paging.page_of(found, lambda each: each.id, cursor, limit)
+    await oversight(request).credentials.read_last_use(found)
     return answer({"items": [info_of(request, each) for each in found], "next_cursor": cursor})
 
 
@@ -75,12 +78,14 @@ async def create_key(
 @router.get("/keys", response_model=Page[KeyInfo])
 async def list_keys(request: Request, cursor: Cursor = None, limit: Limit = 200) -> Response:
     """The oldest first, with people's logins and sessions."""
-    return _page(request, None, cursor, limit)
+    return await _page(request, None, cursor, limit)
 
 
 @router.get("/keys/{key}", response_model=KeyInfo)
 async def get_key(request: Request, key: Reference) -> Response:
-    return answer(info_of(request, oversight(request).keys.find(caller(request), key)))
+    found = oversight(request).keys.find(caller(request), key)
+    await oversight(request).credentials.read_last_use([found])
+    return answer(info_of(request, found))
 
 
 @router.patch("/keys/{key}", response_model=KeyInfo)
@@ -116,7 +121,7 @@ async def list_tokens(
     request: Request, sandbox: Reference, cursor: Cursor = None, limit: Limit = 200
 ) -> Response:
     """The oldest first."""
-    return _page(request, (await row_of(request, sandbox)).id, cursor, limit)
+    return await _page(request, (await row_of(request, sandbox)).id, cursor, limit)
 
 
 @router.delete(_TOKENS + "/{token}", status_code=204)

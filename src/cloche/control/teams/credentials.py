@@ -219,8 +219,12 @@ class Credentials:
         change = _TABLE.update().where(_TABLE.c.id == sa.bindparam("key"))
         if rows := [{"key": key, "last_used": when} for key, when in used.items()]:
             await self._store.write(lambda connection: connection.execute(change, rows))
+
+    async def read_last_use(self, shown: Iterable[Credential]) -> None:
+        """Other servers of a fleet may have seen a later one."""
         if self._store.is_shared:
             times = sa.select(*_TABLE.c["id", "last_used"]).where(_TABLE.c.last_used.is_not(None))
+            times = times.where(_TABLE.c.id.in_([each.id for each in shown]))
             for key, when in await self._store.read(times):
                 if key in self.by_id:
                     self.last_used[key] = max(when, self.last_used.get(key, 0))
