@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 
@@ -13,6 +14,9 @@ def test_links_are_made_listed_and_revoked_from_the_command_line(shared):
     port = str(PORT)
     url = shared.cli("url", "web", port, "--wait=9", "--path=/a b").stdout.strip()
     assert get(url).json()["path"] == "/a%20b"
+    brief = json.loads(shared.cli("url", "web", port, "--expires-in=10m", "--json").stdout)
+    assert 500 < brief["expires_at"] - time.time() < 601
+    assert "is no time" in shared.cli("url", "web", port, "--expires-in=none", code=2).stderr
     assert "give a link" in shared.cli("preview", "revoke", "web", code=125).stderr
     shared.cli("preview", "revoke", "web", url)
     assert get(url).status_code == 401

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import Annotated, Any
 
@@ -9,11 +10,26 @@ from typer import Argument, BadParameter, Option
 from typer.core import TyperCommand, TyperOption
 
 from cloche import InvalidArgumentError
+from cloche.cli.upkeep import seconds
+
+
+def _finite_time(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        return float(text)
+    with contextlib.suppress(InvalidArgumentError):
+        if found := seconds(text, "--expires-in"):
+            return found
+    raise BadParameter(f"{text!r} is no time. Give 90, 10m, 2h or 7d.")
+
+
+def expiring(default: str) -> Any:
+    return Option(metavar="TIME", parser=_finite_time, help=f"Such as 10m (default: {default}).")
+
 
 Box = Annotated[str, Argument(help="A sandbox's id or name.")]
 Port = Annotated[int, Argument(metavar="PORT", help="A port inside the sandbox.")]
 Words = Annotated[list[str] | None, Argument(help="The program and its arguments, after --.")]
-ExpiresIn = Annotated[float | None, Option(help="Seconds (default: a day).")]
+ExpiresIn = Annotated[float | None, expiring("a day")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 Image = Annotated[

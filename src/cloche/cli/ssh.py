@@ -121,7 +121,7 @@ def rm(keys: Annotated[list[str], Argument(help="Ids or names.")]) -> None:
 def sign(
     sandbox: flags.Box,
     file: PublicKey,
-    expires_in: Annotated[float | None, Option(help="Seconds (default: an hour).")] = None,
+    expires_in: Annotated[float | None, flags.expiring("an hour")] = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Print a certificate that lets a key log in to one sandbox, for a while."""
