@@ -5,16 +5,14 @@ from __future__ import annotations
 import builtins
 import contextlib
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 from cloche.accounts import Stats
 from cloche.client._async import contexts, events, moving, providing
 from cloche.client._async import process as commands
-from cloche.client._async.agent import AsyncAgent
-from cloche.client._async.browser import AsyncBrowser
 from cloche.client._async.connection import AsyncConnection
 from cloche.client._async.contexts import AsyncContext, AsyncContexts, OnOutput, OnResult
-from cloche.client._async.desktop import AsyncDesktop
 from cloche.client._async.files import AnyPath, AsyncFiles
 from cloche.client._async.image import AsyncImage
 from cloche.client._async.key import AsyncKey, scopes_in
@@ -34,6 +32,12 @@ from cloche.errors import NameTakenError, SandboxNotFoundError
 from cloche.executions import Execution
 from cloche.results import Change, Event, Result, SshCertificate, from_json
 
+# These are slow to load, and most programs have no use for them.
+if TYPE_CHECKING:
+    from cloche.client._async.agent import AsyncAgent
+    from cloche.client._async.browser import AsyncBrowser
+    from cloche.client._async.desktop import AsyncDesktop
+
 _ALL, _SHELL = "/v1/sandboxes", 'exec "$SHELL" -l'
 Seconds = float | Literal[False] | None
 Schedule = Seconds | Mapping[str, Any]
@@ -48,9 +52,7 @@ class AsyncSandbox:
 
     def __init__(self, connection: AsyncConnection, info: Json) -> None:
         self._connection, self._path = connection, f"{_ALL}/{info['id']}"
-        self.browser = AsyncBrowser(connection, self._path)
         self.contexts = AsyncContexts(connection, self._path)
-        self.desktop = AsyncDesktop(connection, self._path)
         self.files = AsyncFiles(connection, self._path)
         self.network = AsyncNetwork(connection, self._path)
         self.ports = AsyncPorts(connection, self._path)
@@ -87,6 +89,23 @@ class AsyncSandbox:
         self.host_id: str | None = info.get("host_id")
         self.region: str | None = info.get("region")
         self.labels: dict[str, str] = info.get("labels", {})
+
+    @cached_property
+    def browser(self) -> AsyncBrowser:
+        from cloche.client._async.browser import AsyncBrowser
+
+        return AsyncBrowser(self._connection, self._path)
+
+    @cached_property
+    def desktop(self) -> AsyncDesktop:
+        from cloche.client._async.desktop import AsyncDesktop
+
+        return AsyncDesktop(self._connection, self._path)
+
+    def _agent(self, info: Json) -> AsyncAgent:
+        from cloche.client._async.agent import AsyncAgent
+
+        return AsyncAgent(self._connection, self._path, info)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name or self.id} {self.state}>"
@@ -364,12 +383,12 @@ class AsyncSandbox:
         body = {"agent": agent, "name": name, "cwd": cwd, "env": env, "user": user}
         more = {"permissions": permissions, "options": options}
         info = await self._connection.call("POST", f"{self._path}/agents", body={**body, **more})
-        return AsyncAgent(self._connection, self._path, info)
+        return self._agent(info)
 
     async def agents(self) -> builtins.list[AsyncAgent]:
         """Those that have been started in it, ended ones too."""
         found = await self._connection.items(f"{self._path}/agents")
-        return [AsyncAgent(self._connection, self._path, info) for info in found]
+        return [self._agent(info) for info in found]
 
     async def terminal(
         self,

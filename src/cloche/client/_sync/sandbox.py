@@ -6,16 +6,14 @@ from __future__ import annotations
 import builtins
 import contextlib
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 from cloche.accounts import Stats
 from cloche.client._sync import contexts, events, moving, providing
 from cloche.client._sync import process as commands
-from cloche.client._sync.agent import Agent
-from cloche.client._sync.browser import Browser
 from cloche.client._sync.connection import Connection
 from cloche.client._sync.contexts import Context, Contexts, OnOutput, OnResult
-from cloche.client._sync.desktop import Desktop
 from cloche.client._sync.files import AnyPath, Files
 from cloche.client._sync.image import Image
 from cloche.client._sync.key import Key, scopes_in
@@ -35,6 +33,12 @@ from cloche.errors import NameTakenError, SandboxNotFoundError
 from cloche.executions import Execution
 from cloche.results import Change, Event, Result, SshCertificate, from_json
 
+# These are slow to load, and most programs have no use for them.
+if TYPE_CHECKING:
+    from cloche.client._sync.agent import Agent
+    from cloche.client._sync.browser import Browser
+    from cloche.client._sync.desktop import Desktop
+
 _ALL, _SHELL = "/v1/sandboxes", 'exec "$SHELL" -l'
 Seconds = float | Literal[False] | None
 Schedule = Seconds | Mapping[str, Any]
@@ -49,9 +53,7 @@ class Sandbox:
 
     def __init__(self, connection: Connection, info: Json) -> None:
         self._connection, self._path = connection, f"{_ALL}/{info['id']}"
-        self.browser = Browser(connection, self._path)
         self.contexts = Contexts(connection, self._path)
-        self.desktop = Desktop(connection, self._path)
         self.files = Files(connection, self._path)
         self.network = Network(connection, self._path)
         self.ports = Ports(connection, self._path)
@@ -88,6 +90,23 @@ class Sandbox:
         self.host_id: str | None = info.get("host_id")
         self.region: str | None = info.get("region")
         self.labels: dict[str, str] = info.get("labels", {})
+
+    @cached_property
+    def browser(self) -> Browser:
+        from cloche.client._sync.browser import Browser
+
+        return Browser(self._connection, self._path)
+
+    @cached_property
+    def desktop(self) -> Desktop:
+        from cloche.client._sync.desktop import Desktop
+
+        return Desktop(self._connection, self._path)
+
+    def _agent(self, info: Json) -> Agent:
+        from cloche.client._sync.agent import Agent
+
+        return Agent(self._connection, self._path, info)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name or self.id} {self.state}>"
@@ -365,12 +384,12 @@ class Sandbox:
         body = {"agent": agent, "name": name, "cwd": cwd, "env": env, "user": user}
         more = {"permissions": permissions, "options": options}
         info = self._connection.call("POST", f"{self._path}/agents", body={**body, **more})
-        return Agent(self._connection, self._path, info)
+        return self._agent(info)
 
     def agents(self) -> builtins.list[Agent]:
         """Those that have been started in it, ended ones too."""
         found = self._connection.items(f"{self._path}/agents")
-        return [Agent(self._connection, self._path, info) for info in found]
+        return [self._agent(info) for info in found]
 
     def terminal(
         self,
