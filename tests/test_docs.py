@@ -36,15 +36,15 @@ def programs(language, only=None):
     ]
 
 
-def run_python(program, folder):
-    subprocess.run([sys.executable, "-c", program], cwd=folder, check=True)
+def run_python(program, folder, within=()):
+    subprocess.run([*within, sys.executable, "-c", program], cwd=folder, check=True)
 
 
-def run_shell(program, folder):
-    (work := folder / "project").mkdir()
+def run_shell(program, folder, within=()):
+    (work := folder / "project").mkdir(exist_ok=True)
     (work / "test_it.py").write_text("def test_it():\n    pass\n")
     env = os.environ | {"PATH": f"{Path(CLOCHE).parent}:{os.environ['PATH']}", "no_proxy": "*"}
-    command = ["bash", "-exo", "pipefail", "-c", program]
+    command = [*within, "bash", "-exo", "pipefail", "-c", program]
     subprocess.run(command, cwd=work, env=env, stdin=subprocess.DEVNULL, check=True)
 
 
