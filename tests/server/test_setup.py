@@ -75,6 +75,17 @@ def test_the_config_can_name_another_runsc_and_snapshots_keep_theirs(install, tm
     assert Sandbox.create(snapshot=snapshot).fork()[0].run("true").exit_code == 0
 
 
+def test_a_tuned_copy_of_runsc_is_used_and_debians_own_is_kept(private):
+    assets, snapshot = Assets(ASSETS), Sandbox.create().snapshot()
+    manifest = json.loads((private.home.snapshots / snapshot.id / "manifest.json").read_text())
+    debians, used = (
+        (assets.builds["gvisor"] / digest / "runsc").read_bytes()
+        for digest in (assets.fetched("gvisor"), manifest["makeup"]["build"])
+    )
+    is_tuned = os.uname().machine == "x86_64"
+    assert hash(used) == hash(runsc_period.lengthened(debians) if is_tuned else debians)
+
+
 def test_doctor_says_what_to_do_where_namespaces_are_forbidden(private):
     forbid = 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"'
     command = ["unshare", "--user", "--map-root-user", "sh", "-ec", forbid, "sh", CLOCHE, "doctor"]
@@ -111,8 +122,6 @@ def test_an_ordinary_users_first_use_resumes_and_is_safe_when_two_run_at_once():
             assert any("Waiting for another set-up" in progress for _, progress in said)
             assert len(os.listdir(assets / "images")) == 1
             assert not (assets / "work").exists()
-            (runsc,) = assets.glob("runsc/*/runsc")
-            assert not runsc_period.lengthen(runsc), "set-up has left that undone"
         finally:
             for each in (first, second):
                 autostart.stop_server(each.home)

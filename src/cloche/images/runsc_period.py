@@ -3,14 +3,14 @@
 Its systrap platform wakes every 400 microseconds to choose between spinning and sleeping, even when
 no guest code runs. A few dozen waiting sandboxes then take a whole core. gVisor mended that in 2026
 (pull request 13470). The older build has no option for it, and its makers support no build with
-Go's own tools. So the period is lengthened in the program itself. Nothing else reads that number.
+Go's own tools. So the period is lengthened in a copy of the program. systrap counts in these
+periods how long it refrains from spinning after that has failed, so that takes longer too.
 """
 
 from __future__ import annotations
 
 import re
 import struct
-from pathlib import Path
 
 _SHORT, _LONG = (struct.pack("<I", nanoseconds) for nanoseconds in (400_000, 50_000_000))
 # The start of controlFastPath on x86-64: it doubles a number, stores it, and calls time.Sleep.
@@ -18,12 +18,7 @@ _BEFORE, _AFTER = rb"\x48\xd1\xe1\x89\x0d....\xb8", rb"\xe8"
 _PERIOD = re.compile(b"%b(%b)%b" % (_BEFORE, re.escape(_SHORT), _AFTER), re.DOTALL)
 
 
-def lengthen(program: Path) -> bool:
-    """Returns whether it did. A build that does not have exactly one such place stays as it is."""
-    places = [found.start(1) for found in _PERIOD.finditer(program.read_bytes())]
-    if len(places) != 1:
-        return False
-    with program.open("r+b") as file:
-        file.seek(places[0])
-        file.write(_LONG)
-    return True
+def lengthened(program: bytes) -> bytes | None:
+    """None for a build that does not have exactly one such place."""
+    places = [found.span(1) for found in _PERIOD.finditer(program)]
+    return program[: places[0][0]] + _LONG + program[places[0][1] :] if len(places) == 1 else None
