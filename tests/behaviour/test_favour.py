@@ -1,5 +1,6 @@
 """Who goes first when sandboxes wait for a CPU. The soak measures what that is worth."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -36,3 +37,12 @@ def test_one_that_keeps_busy_loses_its_favour_though_it_is_asked(install):
     box.start("yes > /dev/null & yes > /dev/null")
     eventually(lambda: box.files.stat("/tmp") and weight() > 1)
     eventually(lambda: box.files.stat("/tmp") and weight() < 1)
+
+
+def test_its_own_output_wins_it_no_favour(install):
+    made, box = install(), Sandbox.create()
+    weight = weigher(made)
+    printing = box.start("while echo; do sleep 0.1; done")
+    eventually(lambda: box.files.stat("/tmp") and weight() > 1)
+    eventually(lambda: weight() < 1)
+    assert max(weight() for _ in itertools.islice(printing.output(), 10)) < 1

@@ -1,26 +1,32 @@
 """On a crowded host, a machine that is asked something and has used little CPU goes first.
 
-Each earns half a core. What it has earned and not used, up to a bound, is its credit. So one that
-keeps busy can't stay in favour by being asked, and the others are slowed but never starved.
+Each earns half a core, and those in favour together no more than half of the host. What one has
+earned and not used, up to a bound, is its credit. So busy ones can't stay in favour by being asked,
+and the others are slowed but never starved.
 """
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 import time
+from typing import ClassVar
 
 from cloche.system.cgroups import Cgroup
 
 _SPAN, _CORES_EARNED, _MOST_CREDIT = 0.25, 0.5, 0.25
+_CORES_FOR_ALL = len(os.sched_getaffinity(0)) / 2
 
 
 class Favour:
+    _favoured: ClassVar[set[Favour]] = set()
+
     def __init__(self, cgroup: Cgroup) -> None:
         self._cgroup = cgroup
         self._credit, self._reviewed = _MOST_CREDIT, time.monotonic()
         self._used: float | None = None
-        self._is_favoured = self._was_asked = False
+        self._was_asked = False
         self._next: asyncio.Handle | None = None
 
     def ask(self) -> None:
@@ -36,7 +42,8 @@ class Favour:
     def _review(self) -> None:
         now, used = time.monotonic(), self._cgroup.cpu_seconds() or 0
         spent = 0 if self._used is None else used - self._used
-        credit = self._credit + _CORES_EARNED * (now - self._reviewed) - spent
+        cores = min(_CORES_EARNED, _CORES_FOR_ALL / len(self._favoured | {self}))
+        credit = self._credit + cores * (now - self._reviewed) - spent
         self._credit = max(-_MOST_CREDIT, min(credit, _MOST_CREDIT))
         self._reviewed, self._used = now, used
         self._set(self._was_asked and self._credit > 0)
@@ -45,7 +52,7 @@ class Favour:
         self._was_asked = False
 
     def _set(self, is_favoured: bool) -> None:
-        if is_favoured != self._is_favoured:
-            self._is_favoured = is_favoured
+        if is_favoured != (self in self._favoured):
+            self._favoured.symmetric_difference_update({self})
             with contextlib.suppress(OSError):
                 self._cgroup.weigh(is_favoured=is_favoured)

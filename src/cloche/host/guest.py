@@ -54,7 +54,8 @@ class Guest:
         """What such a guest says is its team's, and stays out of the server's log."""
         self.on_end: Callable[[str], object] = lambda reason: None
         self._favour = Favour(machine.footprint.cgroup)
-        self.channel = Channel(machine.open_channel(), self._violated, self._before_write)
+        self.channel = Channel(machine.open_channel(), self._violated, machine.thaw)
+        self.channel.on_request = self._on_request
         self.channel.greet(preamble)
         self._watcher = asyncio.create_task(self._watch())
 
@@ -133,8 +134,7 @@ class Guest:
         await self.channel.call("kill", id=command)
         await self.channel.call("forget", id=command)
 
-    def _before_write(self) -> None:
-        self.machine.thaw()
+    def _on_request(self) -> None:
         if self.is_a_sandboxs:
             self._favour.ask()
 
