@@ -117,6 +117,9 @@ class GvisorMachine:
             await self._control(*verb, doing="the sandbox could not be saved")
         except EngineError:
             if shutil.disk_usage(folder).free < 1 << 20:
+                # runsc closes them a moment later, and removing them would free nothing until then.
+                for part in folder.iterdir():
+                    os.truncate(part, 0)
                 raise DiskFullError("the sandbox could not be saved: the disk is full") from None
             raise
 
