@@ -82,11 +82,17 @@ def test_a_fleets_config_loads_with_what_the_jobs_add(tmp_path):
     assert load_config(tmp_path / "config.toml").fleet.regions[0].name == "eu"
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
 def test_pages_and_tests_that_are_named_exist():
     tests = "".join(path.read_text() for path in ROOT.glob("tests/**/*.py"))
     for page in PAGES:
-        for link in re.findall(r"\]\(([^)#]+)", page.read_text()):
-            assert (page.parent / link).exists(), link
+        for link, part in re.findall(r"\]\(([^)#]*)#?([^)]*)", page.read_text()):
+            assert (target := page.parent / link if link else page).exists(), link
+            assert not part or part in anchors(target), (page.name, link, part)
         for name in re.findall(r"`(test_\w+)`", page.read_text()):
             assert f"def {name}(" in tests, name
     for source in ROOT.glob("src/**/*.py"):
