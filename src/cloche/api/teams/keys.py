@@ -93,6 +93,7 @@ async def update_key(request: Request, key: Reference, changes: KeyChanges) -> R
     context.note(request, changes)
     changed = await oversight(request).keys.set_limits(caller(request), key, changes.limits)
     await oversight(request).review_limits()
+    await oversight(request).credentials.read_last_use([changed])
     return answer(info_of(request, changed))
 
 

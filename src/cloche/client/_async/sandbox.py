@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
+import cloche
 from cloche.accounts import Stats
 from cloche.client._async import contexts, events, moving, providing
 from cloche.client._async import process as commands
@@ -374,7 +375,7 @@ class AsyncSandbox:
         user: str | None = None,
         permissions: Literal["allow", "ask", "deny"] | None = None,
         options: Mapping[str, str] | None = None,
-    ) -> AsyncAgent:
+    ) -> cloche.AsyncAgent:
         """Start a coding agent, or take the one that has been. `name` is for a second of a kind.
 
         `permissions` answers what it asks leave to do, and is "allow" by default. `options` are the
@@ -385,7 +386,7 @@ class AsyncSandbox:
         info = await self._connection.call("POST", f"{self._path}/agents", body={**body, **more})
         return self._agent(info)
 
-    async def agents(self) -> builtins.list[AsyncAgent]:
+    async def agents(self) -> builtins.list[cloche.AsyncAgent]:
         """Those that have been started in it, ended ones too."""
         found = await self._connection.items(f"{self._path}/agents")
         return [self._agent(info) for info in found]

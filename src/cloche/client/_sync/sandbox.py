@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
+import cloche
 from cloche.accounts import Stats
 from cloche.client._sync import contexts, events, moving, providing
 from cloche.client._sync import process as commands
@@ -375,7 +376,7 @@ class Sandbox:
         user: str | None = None,
         permissions: Literal["allow", "ask", "deny"] | None = None,
         options: Mapping[str, str] | None = None,
-    ) -> Agent:
+    ) -> cloche.Agent:
         """Start a coding agent, or take the one that has been. `name` is for a second of a kind.
 
         `permissions` answers what it asks leave to do, and is "allow" by default. `options` are the
@@ -386,7 +387,7 @@ class Sandbox:
         info = self._connection.call("POST", f"{self._path}/agents", body={**body, **more})
         return self._agent(info)
 
-    def agents(self) -> builtins.list[Agent]:
+    def agents(self) -> builtins.list[cloche.Agent]:
         """Those that have been started in it, ended ones too."""
         found = self._connection.items(f"{self._path}/agents")
         return [self._agent(info) for info in found]
