@@ -1,8 +1,8 @@
 """On a crowded host, a machine that is asked something and has used little CPU goes first.
 
-Each earns half a core, and those in favour together no more than half of the host. What one has
-earned and not used, up to a bound, is its credit. So busy ones can't stay in favour by being asked,
-and the others are slowed but never starved.
+Each earns half a core, or its part of half the host where several are short. What it has earned and
+not used, up to a bound, is its credit. So busy ones can't stay in favour by being asked, and the
+others are slowed but never starved.
 """
 
 from __future__ import annotations
@@ -20,13 +20,14 @@ _CORES_FOR_ALL = len(os.sched_getaffinity(0)) / 2
 
 
 class Favour:
-    _favoured: ClassVar[set[Favour]] = set()
+    _short: ClassVar[set[Favour]] = set()
+    """Those that are being asked, and have less than all their credit."""
 
     def __init__(self, cgroup: Cgroup) -> None:
         self._cgroup = cgroup
         self._credit, self._reviewed = _MOST_CREDIT, time.monotonic()
         self._used: float | None = None
-        self._was_asked = False
+        self._is_favoured = self._was_asked = False
         self._next: asyncio.Handle | None = None
 
     def ask(self) -> None:
@@ -37,14 +38,19 @@ class Favour:
     def end(self) -> None:
         if self._next:
             self._next.cancel()
+        self._short.discard(self)
         self._set(False)
 
     def _review(self) -> None:
         now, used = time.monotonic(), self._cgroup.cpu_seconds() or 0
         spent = 0 if self._used is None else used - self._used
-        cores = min(_CORES_EARNED, _CORES_FOR_ALL / len(self._favoured | {self}))
+        cores = min(_CORES_EARNED, _CORES_FOR_ALL / len(self._short | {self}))
         credit = self._credit + cores * (now - self._reviewed) - spent
-        self._credit = max(-_MOST_CREDIT, min(credit, _MOST_CREDIT))
+        # What it has used while in favour is owed in full.
+        least = credit if self._is_favoured else min(self._credit, -_MOST_CREDIT)
+        self._credit = min(max(credit, least), _MOST_CREDIT)
+        is_short = self._was_asked and self._credit < _MOST_CREDIT
+        (self._short.add if is_short else self._short.discard)(self)
         self._reviewed, self._used = now, used
         self._set(self._was_asked and self._credit > 0)
         loop = asyncio.get_running_loop()
@@ -52,7 +58,7 @@ class Favour:
         self._was_asked = False
 
     def _set(self, is_favoured: bool) -> None:
-        if is_favoured != (self in self._favoured):
-            self._favoured.symmetric_difference_update({self})
+        if is_favoured != self._is_favoured:
+            self._is_favoured = is_favoured
             with contextlib.suppress(OSError):
                 self._cgroup.weigh(is_favoured=is_favoured)
