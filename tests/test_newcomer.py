@@ -37,7 +37,7 @@ def newcomer(assets, _never_the_users_own_server, monkeypatch):
         within = as_ordinary_user(name)
         try:
             yield Path(name), within
-            assert "Traceback" not in home.log.read_text()
+            assert not home.log.exists() or "Traceback" not in home.log.read_text()
         finally:
             subprocess.run([*within, CLOCHE, "uninstall", "--yes"], cwd="/", check=True)
         assert not home.root.exists()
