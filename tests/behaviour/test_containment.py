@@ -25,6 +25,8 @@ def neighbour(engine, private):
     machines = private.machines()
     for each in Sandbox.list():
         each.delete()
+    # A fork's checkpoint is removed a moment after its answer.
+    eventually(lambda: not any(private.home.scratch.glob("*")), deadline=5)
     assert private.leftovers(machines) == []
 
 

@@ -32,6 +32,7 @@ from cloche.system.storage import (
 from cloche.system.tasks import all_settled
 
 _RECORD = "machine.json"
+_HELPERS_END_WITHIN = 1
 
 
 class MachineRecord(Record):
@@ -98,8 +99,10 @@ class Footprint(Generic[R]):
             for process in [self.process] if self.process else self._strays():
                 process.kill()
                 await process.wait()
-            orphans.reap()
             await self._remove_cgroup()
+            # Its helpers end after it does. They have by now, unless there is no cgroup to say so.
+            orphans.reap()
+            asyncio.get_running_loop().call_later(_HELPERS_END_WITHIN, orphans.reap)
             await remove_tree(self.folder)
 
     def _strays(self) -> list[HostProcess]:
