@@ -122,8 +122,7 @@ class Installation:
         found += [line for line in mounts if f"{home.root}/" in line]
         for name in machines:
             found += [f"process {pid}" for pid in with_argument(name)]
-            cgroup = own_cgroup().for_machines(home.machines).child(name)
-            found += [str(p) for p in cgroup.folders.values() if p.exists()]
+            found += [str(p) for p in own_cgroup().child(name).folders.values() if p.exists()]
         return found
 
     def close(self):

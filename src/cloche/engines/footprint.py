@@ -133,7 +133,7 @@ class Footprints:
 
     def new(self, kind: type[R], **fields: object) -> Footprint[R]:
         name = f"cloche-{secrets.token_hex(8)}"
-        cgroup = self.cgroup.for_machines(self._folder).child(name)
+        cgroup = self.cgroup.child(name)
         fields |= {"cgroup_version": cgroup.version, "cgroup_folders": cgroup.folders}
         return Footprint(self._folder / name, kind.model_validate(fields))
 

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
-from cloche.system.cgroups import Cgroup
-
 Isolation = Literal["kvm", "gvisor", "emulated"]
 Reason = Literal[
     "out_of_memory", "process_limit", "agent_exited", "engine_exited", "kernel_panic", "powered_off"
@@ -55,8 +53,6 @@ class MachineSpec:
 
 class Gauges(Protocol):
     """What a machine takes of the host, with its engine. Without a cgroup, these are slow."""
-
-    cgroup: Cgroup
 
     def cpu_seconds(self) -> float: ...
 

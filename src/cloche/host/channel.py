@@ -117,7 +117,6 @@ class Channel:
         self.version: int | None = None
         """The agent's, once it has greeted."""
         self.on_connect: Callable[[Stream, Message], None] | None = None
-        self.on_request: Callable[[], None] = lambda: None
         self._stray_bytes = 0
         self._held: list[bytes] | None = None
         self._holds = 0
@@ -164,7 +163,6 @@ class Channel:
         number, data = self.session.open(request, kind)
         stream = self.streams[number] = Stream(self, number)
         self.write(data)
-        self.on_request()
         return stream
 
     async def call(

@@ -13,7 +13,6 @@ from cloche.engines.interface import Engine, Machine, MachineSpec
 from cloche.errors import ClocheError, SandboxEndedError
 from cloche.host import agent_code
 from cloche.host.channel import ANSWER_DEADLINE, Channel, decoded
-from cloche.host.favour import Favour
 from cloche.host.replies import Exit, checked, printable
 from cloche.wire import frames
 
@@ -53,9 +52,7 @@ class Guest:
         self._has_settled = self.is_a_sandboxs = False
         """What such a guest says is its team's, and stays out of the server's log."""
         self.on_end: Callable[[str], object] = lambda reason: None
-        self._favour = Favour(machine.footprint.cgroup)
         self.channel = Channel(machine.open_channel(), self._violated, machine.thaw)
-        self.channel.on_request = self._on_request
         self.channel.greet(preamble)
         self._watcher = asyncio.create_task(self._watch())
 
@@ -134,10 +131,6 @@ class Guest:
         await self.channel.call("kill", id=command)
         await self.channel.call("forget", id=command)
 
-    def _on_request(self) -> None:
-        if self.is_a_sandboxs:
-            self._favour.ask()
-
     async def _watch(self) -> None:
         ending = await self.machine.ended()
         if not self.end_reason:
@@ -166,7 +159,6 @@ class Guest:
         """Leave the machine running, for the next server to adopt."""
         self._watcher.cancel()
         self.channel.close(failure)
-        self._favour.end()
 
 
 @contextlib.asynccontextmanager

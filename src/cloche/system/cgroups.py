@@ -6,15 +6,12 @@ import contextlib
 import os
 import re
 import shlex
-import zlib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 CONTROLLERS = ("cpu", "memory", "pids")
 _PERIOD = 100_000
-SERVER_LEAF, _KEEPERS, _CROWD = "cloche-server", "cloche-warden", "cloche-machines-"
-_UNFAVOURED = 1 / 16
+SERVER_LEAF, _KEEPERS = "cloche-server", "cloche-warden"
 
 
 @dataclass(frozen=True)
@@ -27,26 +24,7 @@ class Cgroup:
     def child(self, name: str) -> Cgroup:
         return Cgroup(self.version, {key: path / name for key, path in self.folders.items()})
 
-    def for_machines(self, owner: Path) -> Cgroup:
-        """One owner's machines share a parent for the CPU, which lasts while it has any.
-
-        Against the host's other work they count as one, however they rank among themselves.
-        """
-        name = f"{_CROWD}{zlib.crc32(os.fsencode(owner)):08x}"
-        cpu, folders = self.folders.get("cpu"), self.folders.items()
-        return Cgroup(self.version, {key: it / name if it == cpu else it for key, it in folders})
-
-    @property
-    def _crowd(self) -> Path | None:
-        """A machine that an earlier release started is in none."""
-        cpu = self.folders.get("cpu")
-        return cpu.parent if cpu and cpu.parent.name.startswith(_CROWD) else None
-
     def create(self, *, cpus: int, memory_bytes: int, tasks: int) -> None:
-        if crowd := self._crowd:
-            crowd.mkdir(exist_ok=True)
-            if self.version == 2:
-                _hand_down(crowd, self.folders)
         for folder in self._distinct():
             folder.mkdir()
         if self.version == 2:
@@ -58,17 +36,8 @@ class Cgroup:
             # v1 refuses a quota above a parent's, which is then the tighter limit anyway.
             with contextlib.suppress(OSError):
                 self._write("cpu", "cpu.cfs_quota_us", cpus * _PERIOD)
-        self.weigh(is_favoured=False)
         self.limit_memory(memory_bytes, is_higher=False)
         self._write("pids", "pids.max", tasks)
-
-    def weigh(self, *, is_favoured: bool) -> None:
-        """The others yield a CPU to one that is favoured: at once, since Linux 5.15."""
-        if self._crowd and (self.folders["cpu"] / "cpu.idle").exists():
-            self._write("cpu", "cpu.idle", int(not is_favoured))
-        elif self._crowd:
-            name, usual = ("cpu.weight", 100) if self.version == 2 else ("cpu.shares", 1024)
-            self._write("cpu", name, usual if is_favoured else round(usual * _UNFAVOURED))
 
     def limit_memory(self, size: int, *, is_higher: bool) -> None:
         # v1's limit with swap may never lie below its limit without.
@@ -125,9 +94,6 @@ class Cgroup:
         for folder in self._distinct():
             with contextlib.suppress(FileNotFoundError):
                 folder.rmdir()
-        if crowd := self._crowd:
-            with contextlib.suppress(OSError):
-                crowd.rmdir()
 
     def _distinct(self) -> list[Path]:
         return list(dict.fromkeys(self.folders.values()))
@@ -187,10 +153,6 @@ def _can_delegate(folder: Path) -> bool:
     return _is_root(folder) or not others
 
 
-def _hand_down(folder: Path, controllers: Iterable[str]) -> None:
-    (folder / "cgroup.subtree_control").write_text(" ".join(f"+{it}" for it in controllers))
-
-
 def claim_cgroup() -> Cgroup:
     """Make the usable cgroup ready for children. Call it before starting any other process."""
     parent = usable_cgroup()
@@ -200,7 +162,9 @@ def claim_cgroup() -> Cgroup:
             if not _is_root(folder):
                 (folder / SERVER_LEAF).mkdir(exist_ok=True)
                 (folder / SERVER_LEAF / "cgroup.procs").write_text("0")
-            _hand_down(folder, parent.folders)
+            (folder / "cgroup.subtree_control").write_text(
+                " ".join(f"+{name}" for name in parent.folders)
+            )
         except OSError:
             return Cgroup(2, {})
     return parent
@@ -214,7 +178,9 @@ def cgroup_at_the_top(name: str) -> Cgroup:
         found = Cgroup(2, {each: top / name for each in CONTROLLERS if each in offered})
         (top / name).mkdir(exist_ok=True)
         for folder in (top, top / name):
-            _hand_down(folder, found.folders)
+            (folder / "cgroup.subtree_control").write_text(
+                " ".join(f"+{it}" for it in found.folders)
+            )
         return found
     # On v1, Nomad finds a task's processes by their freezer.
     there = [each for each in (*CONTROLLERS, "cpuacct", "freezer") if (top / each).exists()]
