@@ -66,7 +66,9 @@ def surface():
             owner = f"{'typeof ' * isinstance(found, classmethod | staticmethod)}cloche.{name}"
             twin = f'({owner})["{camel(member)}"]'
             yield (call := f"{name}.{member}"), f"let _: {twin};"
-            if inspect.isroutine(method := getattr(kind, member, None)) and not is_plain:
+            method = getattr(kind, member, None)
+            # To `inspect`, a cached property is a routine too.
+            if inspect.isroutine(method) and callable(method) and not is_plain:
                 for each in inspect.signature(method).parameters.values():
                     is_option = each.default is not each.empty or each.kind == each.KEYWORD_ONLY
                     if is_option and each.name not in ARGUMENTS.get(call, "").split():
