@@ -15,7 +15,6 @@ import pytest
 import cloche
 from cloche import Sandbox
 from cloche.client import autostart
-from cloche.images import runsc_period
 from cloche.images.assets import Assets
 from cloche.images.debian import extract
 from cloche.images.workshop import workshop
@@ -73,17 +72,6 @@ def test_the_config_can_name_another_runsc_and_snapshots_keep_theirs(install, tm
         Sandbox.create()
     installation.home.config.write_text("")
     assert Sandbox.create(snapshot=snapshot).fork()[0].run("true").exit_code == 0
-
-
-def test_a_tuned_copy_of_runsc_is_used_and_debians_own_is_kept(private):
-    assets, snapshot = Assets(ASSETS), Sandbox.create().snapshot()
-    manifest = json.loads((private.home.snapshots / snapshot.id / "manifest.json").read_text())
-    debians, used = (
-        (assets.builds["gvisor"] / digest / "runsc").read_bytes()
-        for digest in (assets.fetched("gvisor"), manifest["makeup"]["build"])
-    )
-    is_tuned = os.uname().machine == "x86_64"
-    assert hash(used) == hash(runsc_period.lengthened(debians) if is_tuned else debians)
 
 
 def test_doctor_says_what_to_do_where_namespaces_are_forbidden(private):

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
-import secrets
 import shutil
 from pathlib import Path
 
-from cloche.errors import ClocheError
+from cloche.errors import ClocheError, ConfigError
 from cloche.images.recipes import Recipe
 from cloche.system.storage import Record, dump_record, publish, read_record, sha256, write_file
 
@@ -46,16 +44,6 @@ class Assets:
             digests += [_read(path).runsc for path in self.root.glob("default-*.json")]
         return next((d for d in digests if d and (self.builds[engine] / d).exists()), None)
 
-    def tuned(self, fetched: str) -> str | None:
-        """The digest of the runsc that was made from that one."""
-        digest = _read(self.root / f"tuned-{fetched}.json").build
-        return digest if digest and (self.builds["gvisor"] / digest / "runsc").exists() else None
-
-    def mark_tuned(self, fetched: str, digest: str) -> None:
-        """It only saves work, so a race between two that write it does no harm."""
-        with contextlib.suppress(OSError):
-            self._point(f"tuned-{fetched}", Pointer(build=digest))
-
     def mark_built(self, recipe: Recipe, digest: str) -> None:
         self._point(f"{recipe.name}-{recipe.digest}", Pointer(image=digest))
 
@@ -73,19 +61,18 @@ class Assets:
             publish(draft.parent, self.image(digest).parent)
         return digest
 
-    def keep_runsc(self, program: bytes) -> str:
-        """Several servers may keep the same one at once."""
-        digest = hashlib.sha256(program).hexdigest()
-        if not (kept := self.builds["gvisor"] / digest / "runsc").exists():
-            (draft := kept.parent.with_suffix(f".{secrets.token_hex(4)}")).mkdir(parents=True)
-            try:
-                (draft / "runsc").write_bytes(program)
-                (draft / "runsc").chmod(0o755)
-                publish(draft, kept.parent)
-            except OSError:
-                shutil.rmtree(draft, ignore_errors=True)
-                if not kept.exists():
-                    raise
+    def keep_runsc(self, program: Path) -> str:
+        """Copied, because checkpoints need this very build after its owner has replaced it."""
+        try:
+            digest = sha256(program)
+        except OSError as error:
+            raise ConfigError(f"runsc at {program} can't be read: {error.strerror}") from None
+        if not ((target := self.builds["gvisor"] / digest) / "runsc").exists():
+            (draft := target.with_suffix(".new")).mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(program, draft / "runsc")
+            (draft / "runsc").chmod(0o755)
+            shutil.rmtree(target, ignore_errors=True)
+            publish(draft, target)
         return digest
 
     def keep_microvm(self, draft: Path) -> str:

@@ -11,7 +11,6 @@ A microVM build is a folder that needs nothing of the host:
 from __future__ import annotations
 
 import asyncio
-import logging
 import os
 import re
 import shutil
@@ -20,15 +19,13 @@ from pathlib import Path
 
 from cloche.config import Config
 from cloche.errors import ConfigError, SetupError
-from cloche.images import erofs, kernel, runsc_period, runtime
+from cloche.images import erofs, kernel, runtime
 from cloche.images.assets import Assets
 from cloche.images.debian import extract, package_name
 from cloche.images.workshop import Workshop
 from cloche.system.architectures import ARM64, X86_64, Architecture, native
 from cloche.system.programs import ProgramError, run_program
 from cloche.system.storage import draft_folder
-
-log = logging.getLogger(__name__)
 
 _QEMU = {X86_64: "qemu-system-x86", ARM64: "qemu-system-arm"}
 _FIRMWARE = {
@@ -48,37 +45,17 @@ async def chosen(assets: Assets, engine: str, settings: Config) -> str:
     """The digest of the build for new sandboxes. Precondition: Debian's has been fetched."""
     if not (fetched := assets.fetched(engine)):
         raise SetupError(f"the build of {engine} has gone from {assets.root}")
-    if engine == "microvm":
-        qemu = settings.microvm.qemu
-        return await _with_another_qemu(assets, fetched, qemu) if qemu else fetched
-    if runsc := settings.gvisor.runsc:
-        return await asyncio.to_thread(_named_runsc, assets, runsc)
-    return assets.tuned(fetched) or await asyncio.to_thread(_tune_runsc, assets, fetched)
+    if engine == "gvisor" and settings.gvisor.runsc:
+        return await asyncio.to_thread(assets.keep_runsc, settings.gvisor.runsc)
+    if engine == "microvm" and settings.microvm.qemu:
+        return await _with_another_qemu(assets, fetched, settings.microvm.qemu)
+    return fetched
 
 
 async def _fetch_gvisor(shop: Workshop) -> str:
     fetched = await shop.fetch("Fetching gVisor", ["runsc"])
     await extract([file for file in fetched if package_name(file) == "runsc"], shop.folder("runsc"))
-    program = shop.folder("runsc") / "usr/bin/runsc"
-    return await asyncio.to_thread(lambda: shop.assets.keep_runsc(program.read_bytes()))
-
-
-def _named_runsc(assets: Assets, program: Path) -> str:
-    """Copied, because checkpoints need this very build after its owner has replaced it."""
-    try:
-        content = program.read_bytes()
-    except OSError as error:
-        raise ConfigError(f"runsc at {program} can't be read: {error.strerror}") from None
-    return assets.keep_runsc(content)
-
-
-def _tune_runsc(assets: Assets, fetched: str) -> str:
-    """Debian's own stays beside it, for the checkpoints that were made with that."""
-    program = runsc_period.lengthened((assets.builds["gvisor"] / fetched / "runsc").read_bytes())
-    if not program:
-        log.info("this runsc's polling period is not known, and stays as it is")
-    assets.mark_tuned(fetched, digest := assets.keep_runsc(program) if program else fetched)
-    return digest
+    return await asyncio.to_thread(shop.assets.keep_runsc, shop.folder("runsc") / "usr/bin/runsc")
 
 
 async def fetch_microvm(shop: Workshop, guest: Architecture | None = None) -> str:

@@ -41,7 +41,7 @@ class GvisorRecord(MachineRecord):
 
 class GvisorMachine:
     has_own_clock = False
-    # See images/runsc_period.py.
+    # Its systrap platform wakes every 400 microseconds, to choose between spinning and sleeping.
     polls = True
 
     def __init__(self, footprint: Footprint[GvisorRecord]) -> None:
